@@ -1,0 +1,237 @@
+#!/usr/bin/env bash
+# Gets the tools that this machine lacks, without root and without touching the system.
+#
+#   tools/deps.sh GROUP...      groups: nginx, test, bench, lint
+#
+# Everything lands in ${DEPS:-target/deps}: bin/ has each program, and env is a file to source.
+set -euo pipefail
+
+STYLUA=2.5.2
+LUA_LANGUAGE_SERVER=3.17.1
+CBINDGEN=0.29.2
+
+die() {
+    echo "deps: $*" >&2
+    exit 1
+}
+
+[ $# -gt 0 ] || die "name a group: nginx, test, bench or lint"
+tools=$(cd "$(dirname "$0")" && pwd)
+DEPS=${DEPS:-$tools/../target/deps}
+mkdir -p "$DEPS"/{bin,root,lualib}
+DEPS=$(cd "$DEPS" && pwd -P)
+root=$DEPS/root
+arch=$(uname -m)-linux-gnu
+lib=$root/usr/lib/$arch
+version=$(cksum < "$0")
+missing=()
+
+# Our own wrappers must not pass for installed programs.
+PATH=${PATH//"$DEPS/bin:"/}
+
+# Runs apt-get on private lists and a private cache.
+apt_in() {
+    local dir=$DEPS/apt/$1
+    shift
+    mkdir -p "$dir"/{lists,archives}/partial
+    apt-get -qq -o Dir::State::lists="$dir/lists" -o Dir::Cache="$dir" -o Debug::NoLocking=1 \
+        -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none "$@"
+}
+
+# Refreshes the lists, with no hooks: the machine's own would act on the system's cache.
+apt_update() {
+    echo '#clear APT::Update::Post-Invoke; #clear APT::Update::Post-Invoke-Success;' > "$DEPS/apt.conf"
+    apt_in "$@" -c "$DEPS/apt.conf" update
+}
+
+# Unpacks the missing packages, and those of their dependencies that the system lacks.
+unpack_missing() {
+    [ ${#missing[@]} -gt 0 ] || return 0
+    command -v apt-get > /dev/null ||
+        die "install OpenResty and your system's equivalents of: ${missing[*]}"
+    echo "deps: unpacking into $DEPS: ${missing[*]}"
+    [ -n "${updated:-}" ] || apt_update system
+    updated=1
+    apt_in system install --download-only --reinstall --no-install-recommends "${missing[@]}"
+    for deb in "$DEPS"/apt/system/archives/*.deb; do
+        # A libc only works with its own loader, so the system's stays in use.
+        [[ $deb == */libc6_* ]] || dpkg -x "$deb" "$root"
+        rm "$deb"
+    done
+    missing=()
+}
+
+# Debian 12 has no Test::Nginx. The next releases do, as plain Perl that runs anywhere.
+unpack_test_nginx() {
+    local mirror list=$DEPS/apt/forky.list
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt_in system indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [ -n "$mirror" ] || die "no Debian mirror is configured: run 'cpanm Test::Nginx'"
+    echo "deps: unpacking into $DEPS: libtest-nginx-perl"
+    echo "deb $mirror forky main" > "$list"
+    local only=(forky -o Dir::Etc::sourcelist="$list" -o Dir::Etc::sourceparts=-)
+    apt_update "${only[@]}"
+    (cd "$DEPS/apt/forky" && apt_in "${only[@]}" download libtest-nginx-perl && dpkg -x ./*.deb "$root")
+}
+
+# script NAME: saves standard input as the program bin/NAME.
+script() {
+    rm -f "$DEPS/bin/$1"
+    { printf '#!/usr/bin/env bash\nset -e\n' && cat; } > "$DEPS/bin/$1"
+    chmod +x "$DEPS/bin/$1"
+}
+
+# Prints the lines that let an unpacked program find its libraries, and those of Lua version $1.
+search_paths() {
+    echo "export LD_LIBRARY_PATH=\"$lib:$root/lib/$arch\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}\""
+    [ -n "$1" ] || return 0
+    local lua="$root/usr/share/lua/$1"
+    echo "export LUA_PATH=\"\${LUA_PATH:+\$LUA_PATH;}$lua/?.lua;$lua/?/init.lua;$DEPS/lualib/?.lua;;\""
+    echo "export LUA_CPATH=\"\${LUA_CPATH:+\$LUA_CPATH;}$lib/lua/$1/?.so;;\""
+}
+
+# installed NAME: links bin/NAME to the program on PATH, if there is one.
+installed() {
+    local path
+    path=$(command -v "$1") && ln -sf "$path" "$DEPS/bin/$1"
+}
+
+# program NAME PACKAGES [LUA_VERSION [COMMAND]]: the installed NAME, or else a wrapper around Debian's.
+program() {
+    installed "$1" && return
+    read -ra packages <<< "$2"
+    missing+=("${packages[@]}")
+    { search_paths "${3:-}" && echo "exec ${4:-\"$root/usr/bin/$1\"} \"\$@\""; } | script "$1"
+}
+
+group_nginx() {
+    local prefix=${OPENRESTY_PREFIX:-/usr/local/openresty} path
+    if [ -z "${OPENRESTY_PREFIX:-}" ] && path=$(command -v openresty); then
+        prefix=$(dirname "$(realpath "$path")")/../..
+    fi
+    program curl curl
+    if [ -x "$prefix/nginx/sbin/nginx" ]; then
+        echo "deps: using the OpenResty in $prefix"
+        echo "exec \"$prefix/nginx/sbin/nginx\" \"\$@\"" | script nginx
+        echo "exec \"$prefix/luajit/bin/luajit\" \"\$@\"" | script luajit
+        unpack_missing
+        return
+    fi
+
+    missing+=(nginx libnginx-mod-http-ndk libnginx-mod-http-lua lua-resty-core lua-resty-lrucache lua-cjson
+        luajit2 libluajit2-5.1-2 libluajit2-5.1-common)
+    unpack_missing
+    # As in OpenResty, one folder has the Lua libraries. tools/stage.sh hands it to the workers.
+    cp -rL "$root"/usr/share/lua/5.1/{resty,ngx} "$root"/usr/share/luajit-2*/jit "$lib/lua/5.1/cjson.so" \
+        "$DEPS/lualib"
+    { search_paths 5.1 && echo "exec \"$root/usr/bin/luajit\" \"\$@\""; } | script luajit
+    # nginx keeps only the last -g, so the caller's joins ours. The env directives outlive a binary upgrade.
+    { search_paths 5.1 && cat; } << END | script nginx
+main='env LD_LIBRARY_PATH; env LUA_PATH; env LUA_CPATH;
+load_module "$root/usr/lib/nginx/modules/ndk_http_module.so";
+load_module "$root/usr/lib/nginx/modules/ngx_http_lua_module.so";'
+args=()
+while [ \$# -gt 0 ]; do
+    if [ "\$1" = -g ]; then main+=" \$2" && shift; else args+=("\$1"); fi
+    shift
+done
+exec "$root/usr/sbin/nginx" "\${args[@]}" -g "\${main//\$'\n'/ }"
+END
+}
+
+lua_and_headers() {
+    program pkg-config "pkgconf pkgconf-bin" "" "\"$root/usr/bin/pkgconf\""
+    for lua in 5.3 5.4; do
+        program "lua$lua" "lua$lua" "$lua"
+        pkg-config --exists "lua$lua" 2> /dev/null || missing+=("liblua$lua-dev" "liblua$lua-0")
+    done
+    pkg-config --exists luajit 2> /dev/null || missing+=(libluajit2-5.1-dev libluajit2-5.1-2)
+}
+
+faketime_lib() {
+    find "$lib" /usr/lib{,64,/"$arch"}/{,lib}faketime /usr/local/lib/faketime -name 'libfaketimeMT.so*' \
+        2> /dev/null | sed -n 1p || true
+}
+
+group_test() {
+    lua_and_headers
+    program prove perl "" "perl \"$root/usr/bin/prove\""
+    program openssl openssl
+    program redis-server "redis-server redis-tools"
+    program redis-cli redis-tools
+    program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \"$root/usr/bin/valgrind.bin\""
+    program luarocks luarocks 5.4 "\"$DEPS/bin/lua5.4\" \"$root/usr/bin/luarocks\""
+    [ -n "$(faketime_lib)" ] || missing+=(libfaketime)
+    if env -u PERL5LIB perl -e 'require Test::Nginx::Util' 2> /dev/null; then
+        unpack_missing
+        return
+    fi
+    command -v apt-get > /dev/null || missing+=("Test::Nginx (cpanm Test::Nginx)")
+    missing+=(lib{test-base,test-longstring,text-diff,list-moreutils,ipc-run,uri,www}-perl)
+    unpack_missing
+    unpack_test_nginx
+}
+
+group_bench() {
+    lua_and_headers
+    program wrk wrk 5.1
+    program redis-server "redis-server redis-tools"
+    program redis-benchmark redis-tools
+    lua5.4 -e 'require "socket"' 2> /dev/null || missing+=(lua-socket)
+    unpack_missing
+}
+
+# from_conda NAME VERSION
+from_conda() {
+    installed "$1" && return
+    command -v micromamba > /dev/null || die "install $1 $2, or micromamba to get it from conda-forge"
+    echo "deps: installing $1 $2 into $DEPS"
+    micromamba create -qy -r "$DEPS/conda" -n "$1" --override-channels -c conda-forge "$1=$2" > /dev/null
+    echo "exec \"$DEPS/conda/envs/$1/bin/$1\" \"\$@\"" | script "$1"
+}
+
+group_lint() {
+    program shellcheck shellcheck
+    program luacheck "lua-check lua5.1" 5.1 "\"$root/usr/bin/lua5.1\" \"$root/usr/bin/luacheck\""
+    unpack_missing
+    from_conda stylua $STYLUA
+    from_conda lua-language-server $LUA_LANGUAGE_SERVER
+    # Another version writes another header, so only this one will do.
+    if [ "$(cbindgen --version 2> /dev/null)" = "cbindgen $CBINDGEN" ]; then
+        installed cbindgen
+    else
+        echo "deps: building cbindgen $CBINDGEN into $DEPS"
+        cargo install --quiet --locked --debug --root "$DEPS" "cbindgen@$CBINDGEN"
+    fi
+}
+
+write_env() {
+    local perl
+    perl=$(find "$root"/usr/share/perl{5,/*} "$lib"/perl{5,}/* -maxdepth 0 -printf '%p:' 2> /dev/null || true)
+    find "$root" -name '*.pc' -type f -exec sed -i "s|^prefix=/usr|prefix=$root/usr|" {} +
+    cat > "$DEPS/env" << END
+export DEPS="$DEPS"
+export PATH="$DEPS/bin:\$PATH"
+export PERL5LIB="$perl\${PERL5LIB:-}"
+export PKG_CONFIG_PATH="$lib/pkgconfig\${PKG_CONFIG_PATH:+:\$PKG_CONFIG_PATH}"
+export FAKETIME_LIB="$(faketime_lib)"
+END
+}
+
+get() {
+    [ "$(cat "$DEPS/$1.done" 2> /dev/null)" = "$version" ] && return
+    "group_$1"
+    write_env
+    echo "$version" > "$DEPS/$1.done"
+}
+
+# make -j may ask for two groups at once.
+exec 9> "$DEPS/lock"
+flock 9
+for group; do
+    case $group in
+        nginx | lint) get "$group" ;;
+        test | bench) get nginx; get "$group" ;;
+        *) die "unknown group '$group': use nginx, test, bench or lint" ;;
+    esac
+done

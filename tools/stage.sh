@@ -1,0 +1,11 @@
+#!/bin/sh
+# Copies the library into FOLDER/lualib, where workers can read it even if they cannot read the checkout.
+#
+#   tools/stage.sh FOLDER
+set -eu
+
+top=$(dirname "$0")/..
+lualib=${1:?name a folder}/lualib
+mkdir -p "$lualib"
+cp -r "${DEPS:-$top/target/deps}/lualib/." "$top/lua/." "$top/target/release/libsnowflake.so" "$lualib"
+chmod -R a+rX "$1"
