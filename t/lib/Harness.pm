@@ -1,0 +1,65 @@
+package Harness;
+
+# What any test of a server needs: folders, ports, files and waiting.
+
+use v5.26;
+use warnings;
+
+use Carp qw(croak);
+use Cwd qw(abs_path);
+use Exporter qw(import);
+use File::Basename qw(dirname);
+use File::Temp qw(tempdir);
+use IO::Socket::INET;
+use Time::HiRes qw(sleep time);
+
+our @EXPORT = qw($TOP free_port read_file scratch_dir staged_dir wait_for write_file);
+
+our $TOP = abs_path(dirname(__FILE__) . '/../..');
+
+# A new folder that the workers can write, removed at exit.
+sub scratch_dir {
+    my $dir = tempdir('snowflake-XXXXXX', TMPDIR => 1, CLEANUP => 1);
+    chmod 0755, $dir;
+    chown((getpwnam 'nobody')[2, 3], $dir) if $> == 0;
+    return $dir;
+}
+
+# A scratch folder whose lualib/ has the library and spec.lua.
+sub staged_dir {
+    my $dir = scratch_dir();
+    system("$TOP/tools/stage.sh", $dir) == 0 or croak 'cannot stage the library: run make first';
+    write_file("$dir/lualib/spec.lua", read_file("$TOP/t/lib/spec.lua"));
+    return $dir;
+}
+
+sub free_port {
+    return IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1)->sockport;
+}
+
+sub read_file {
+    my ($path) = @_;
+    open my $in, '<', $path or croak "$path: $!";
+    local $/;
+    return scalar <$in>;
+}
+
+sub write_file {
+    my ($path, $text) = @_;
+    open my $out, '>', $path or croak "$path: $!";
+    print $out $text;
+    close $out or croak "$path: $!";
+    chmod 0644, $path;
+}
+
+# Returns the first true result of $condition.
+sub wait_for {
+    my ($what, $condition) = @_;
+    for (my $deadline = time + 30; time < $deadline; sleep 0.01) {
+        my $result = $condition->();
+        return $result if $result;
+    }
+    croak "gave up waiting for $what";
+}
+
+1;
