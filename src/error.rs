@@ -1,0 +1,103 @@
+//! What can go wrong: a stable code for programs, and a message with the cause and the cure for people.
+
+use std::ffi::CStr;
+use std::fmt;
+
+/// The outcome of a call. The numbers never change; `sf_code` gives the names that Lua and the docs use.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Ok = 0,
+    /// Misuse: a null pointer, an unknown option, a value out of bounds.
+    InvalidArgument = 1,
+    /// What was given as an ID is not one.
+    InvalidId = 2,
+    /// A span of time lies wholly outside the layout's lifetime.
+    OutOfRange = 3,
+    /// The generator has no lease yet, or is waiting out the mark.
+    NotReady = 4,
+    /// The clock is behind the last ID by more than `max_rollback_ms`.
+    ClockBackwards = 5,
+    /// The clock is before the epoch or past the time field.
+    ClockOutOfRange = 6,
+    /// The sequence is spent and the clock does not move.
+    ClockStalled = 7,
+    /// Others took every ID of the node for as long as this call may wait.
+    Busy = 8,
+    /// The shared state in `runtime_dir` cannot be used.
+    RuntimeDirUnusable = 9,
+    /// The mark in `state_dir` cannot be used.
+    StateDirUnusable = 10,
+    /// The lease ran out before Redis renewed it.
+    LeaseExpired = 11,
+    /// Redis knows of another live host with this hand-set machine ID.
+    MachineIdInUse = 12,
+    /// A caught panic, or a thread that could not start.
+    Internal = 13,
+}
+
+/// The name of each [`Status`], by number.
+pub const CODES: [&CStr; 14] = [
+    c"ok",
+    c"invalid_argument",
+    c"invalid_id",
+    c"out_of_range",
+    c"not_ready",
+    c"clock_backwards",
+    c"clock_out_of_range",
+    c"clock_stalled",
+    c"busy",
+    c"runtime_dir_unusable",
+    c"state_dir_unusable",
+    c"lease_expired",
+    c"machine_id_in_use",
+    c"internal",
+];
+
+impl Status {
+    pub fn code(self) -> &'static str {
+        CODES[self as usize].to_str().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub status: Status,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// An [`Error`] from a status and a format string.
+macro_rules! error {
+    ($status:ident, $($message:tt)+) => {
+        $crate::error::Error { status: $crate::error::Status::$status, message: format!($($message)+) }
+    };
+}
+
+/// Returns an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::error!($($error)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// Someone's text as it may appear in a message: quoted, escaped and short.
+pub fn quote(text: impl AsRef<[u8]>) -> String {
+    let text = text.as_ref();
+    let shown = &text[..text.len().min(64)];
+    format!("\"{}{}\"", shown.escape_ascii(), if shown.len() < text.len() { "..." } else { "" })
+}

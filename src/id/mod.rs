@@ -1,0 +1,12 @@
+//! The pure core: what an ID is and which one comes next. No I/O, no clock, no `unsafe`.
+#![forbid(unsafe_code)]
+
+mod codec;
+mod layout;
+pub mod step;
+pub mod text;
+pub mod time;
+
+pub use codec::Codec;
+pub use layout::{Layout, Parts};
+pub use text::Format;
