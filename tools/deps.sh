@@ -98,10 +98,16 @@ installed() {
 
 # program NAME PACKAGES [LUA_VERSION [COMMAND]]: the installed NAME, or else a wrapper around Debian's.
 program() {
-    installed "$1" && return
-    read -ra packages <<< "$2"
-    missing+=("${packages[@]}")
-    { search_paths "${3:-}" && echo "exec ${4:-\"$root/usr/bin/$1\"} \"\$@\""; } | script "$1"
+    local command=${4:-\"$root/usr/bin/$1\"} packages
+    if installed "$1"; then
+        # An installed Lua still has to find the modules unpacked here.
+        [ -n "${3:-}" ] || return 0
+        command=\"$(command -v "$1")\"
+    else
+        read -ra packages <<< "$2"
+        missing+=("${packages[@]}")
+    fi
+    { search_paths "${3:-}" && echo "exec $command \"\$@\""; } | script "$1"
 }
 
 group_nginx() {
@@ -122,8 +128,8 @@ group_nginx() {
         luajit2 libluajit2-5.1-2 libluajit2-5.1-common)
     unpack_missing
     # As in OpenResty, one folder has the Lua libraries. tools/stage.sh hands it to the workers.
-    cp -rL "$root"/usr/share/lua/5.1/{resty,ngx} "$root"/usr/share/luajit-2*/jit "$lib/lua/5.1/cjson.so" \
-        "$DEPS/lualib"
+    cp -rL --remove-destination "$root"/usr/share/lua/5.1/{resty,ngx} "$root"/usr/share/luajit-2*/jit \
+        "$lib/lua/5.1/cjson.so" "$DEPS/lualib"
     { search_paths 5.1 && echo "exec \"$root/usr/bin/luajit\" \"\$@\""; } | script luajit
     # nginx keeps only the last -g, so the caller's joins ours. The env directives outlive a binary upgrade.
     { search_paths 5.1 && cat; } << END | script nginx
@@ -159,17 +165,24 @@ group_test() {
     program openssl openssl
     program redis-server "redis-server redis-tools"
     program redis-cli redis-tools
-    program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \"$root/usr/bin/valgrind.bin\""
+    program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \
+        \"$root/usr/bin/valgrind.bin\" --extra-debuginfo-path=\"$DEPS/debug\""
     program luarocks luarocks 5.4 "\"$DEPS/bin/lua5.4\" \"$root/usr/bin/luarocks\""
     [ -n "$(faketime_lib)" ] || missing+=(libfaketime)
-    if env -u PERL5LIB perl -e 'require Test::Nginx::Util' 2> /dev/null; then
-        unpack_missing
-        return
+    local test_nginx=
+    env -u PERL5LIB perl -e 'require Test::Nginx::Util' 2> /dev/null && test_nginx=installed
+    if [ -z "$test_nginx" ]; then
+        command -v apt-get > /dev/null || missing+=("Test::Nginx (cpanm Test::Nginx)")
+        missing+=(lib{test-base,test-longstring,text-diff,list-moreutils,ipc-run,uri,www}-perl)
     fi
-    command -v apt-get > /dev/null || missing+=("Test::Nginx (cpanm Test::Nginx)")
-    missing+=(lib{test-base,test-longstring,text-diff,list-moreutils,ipc-run,uri,www}-perl)
     unpack_missing
-    unpack_test_nginx
+    [ -n "$test_nginx" ] || unpack_test_nginx
+
+    # valgrind needs the loader's symbols, and outside /usr/lib/debug it looks for them by name.
+    if [ -d "$root/usr/lib/debug" ]; then
+        mkdir -p "$DEPS/debug/usr/lib/$arch"
+        ln -sf "$root"/usr/lib/debug/.build-id/*/* "$DEPS/debug/usr/lib/$arch"
+    fi
 }
 
 group_bench() {
