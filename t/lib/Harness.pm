@@ -8,7 +8,8 @@ use warnings;
 use Carp qw(croak);
 use Cwd qw(abs_path);
 use Exporter qw(import);
-use File::Basename qw(dirname);
+use File::Basename qw(basename dirname);
+use File::Glob qw(bsd_glob);
 use File::Temp qw(tempdir);
 use IO::Socket::INET;
 use Time::HiRes qw(sleep time);
@@ -25,11 +26,11 @@ sub scratch_dir {
     return $dir;
 }
 
-# A scratch folder whose lualib/ has the library and spec.lua.
+# A scratch folder whose lualib/ has the library and the Lua helpers of t/lib.
 sub staged_dir {
     my $dir = scratch_dir();
     system("$TOP/tools/stage.sh", $dir) == 0 or croak 'cannot stage the library: run make first';
-    write_file("$dir/lualib/spec.lua", read_file("$TOP/t/lib/spec.lua"));
+    write_file("$dir/lualib/" . basename($_), read_file($_)) for bsd_glob("$TOP/t/lib/*.lua");
     return $dir;
 }
 

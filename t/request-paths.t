@@ -1,0 +1,363 @@
+# One ID per client request, on every way through nginx. Each is tried with and without a forged header.
+use lib 't/lib';
+use Traced;
+run_tests();
+__DATA__
+
+=== TEST 1: a proxied request has one ID, though the upstream echoes it
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 2: error_page keeps it
+--- gateway
+location /first { proxy_pass http://app; proxy_intercept_errors on; error_page 500 = /second; }
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first?status=500")
+trace.get("/first?status=500", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 3: error_page to a named location keeps it
+--- gateway
+location / { proxy_pass http://app; proxy_intercept_errors on; error_page 500 = @second; }
+location @second { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/?status=500")
+trace.get("/?status=500", "X-Request-Id: forged\r\n")
+--- response_body
+500 client=ID upstream=ID,ID made decoded
+500 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 4: try_files keeps it
+--- gateway
+location /first {
+    rewrite_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+    try_files /missing /second;
+}
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first")
+trace.get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 5: ngx.exec keeps it
+--- gateway
+location /first {
+    content_by_lua_block { require("trace").note(require("snowflake.request").id()) ngx.exec "/second" }
+}
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first")
+trace.get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 6: a rewrite keeps it
+--- gateway
+location /first { rewrite ^ /second last; }
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first")
+trace.get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 7: ngx.location.capture shares it, at any depth
+--- gateway
+location /outer { content_by_lua_block { ngx.location.capture_multi { { "/inner" }, { "/app" } } } }
+location /inner {
+    content_by_lua_block {
+        require("trace").note(require("snowflake.request").id())
+        ngx.location.capture "/app"
+    }
+}
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/outer")
+trace.get("/outer", "X-Request-Id: forged\r\n")
+--- response_body
+200 client=ID upstream=ID,ID,ID made decoded
+200 client=ID upstream=ID,ID,ID made decoded
+
+
+
+=== TEST 8: id() before start() is enough for a capture
+--- gateway
+location /first {
+    rewrite_by_lua_block { require("snowflake.request").id() ngx.location.capture "/app" }
+    proxy_pass http://app;
+}
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first")
+trace.get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 9: mirror shares it
+--- gateway
+location /first { mirror /copy; proxy_pass http://app; }
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first", nil, 2)
+trace.get("/first", "X-Request-Id: forged\r\n", 2)
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 10: auth_request shares an ID made in server_rewrite_by_lua
+--- wirings: early add_header
+--- gateway
+location /first { auth_request /auth; proxy_pass http://app; }
+location / { proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/first")
+trace.get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=ID,ID made decoded
+
+
+
+=== TEST 11: auth_request runs before access_by_lua, and cannot plant the client's value in its parent
+--- wirings: access
+--- gateway
+location /auth { content_by_lua_block { require("trace").note(require("snowflake.request").id()) } }
+location / { auth_request /auth; proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded
+204 client=ID upstream=forged,ID made decoded
+
+
+
+=== TEST 12: return
+--- gateway
+location / { return 302 /elsewhere; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+302 client=ID upstream=- made decoded
+302 client=ID upstream=- made decoded
+
+
+
+=== TEST 13: a return in the server block
+--- gateway
+return 410;
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+410 client=ID upstream=- made decoded
+410 client=ID upstream=- made decoded
+
+
+
+=== TEST 14: deny
+--- gateway
+location / { deny all; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+403 client=ID upstream=- made decoded
+403 client=ID upstream=- made decoded
+--- error_log
+access forbidden by rule
+
+
+
+=== TEST 15: auth_basic
+--- gateway
+location / { auth_basic staff; auth_basic_user_file /dev/null; proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+401 client=ID upstream=- made decoded
+401 client=ID upstream=- made decoded
+
+
+
+=== TEST 16: limit_req
+--- http_config
+limit_req_zone $server_port zone=slow:1m rate=1r/m;
+--- gateway
+location / { limit_req zone=slow; proxy_pass http://app; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID made decoded
+503 client=ID upstream=- made decoded
+--- error_log
+limiting requests
+
+
+
+=== TEST 17: 413
+--- lua
+require("trace").get("/", "X-Request-Id: forged\r\nContent-Length: 99999999\r\n")
+--- response_body
+413 client=ID upstream=- made decoded
+--- error_log
+client intended to send too large body
+
+
+
+=== TEST 18: 400 for a bad request line, a bad header and an oversized header
+--- wirings: access early
+--- lua
+local trace = require "trace"
+trace.get "no-slash"
+trace.get("/", "X-Request-Id: forged\r\nContent-Length: x\r\n")
+trace.get("/", "X-Request-Id: " .. ("f"):rep(9000) .. "\r\n")
+--- response_body
+400 client=ID upstream=- made decoded
+400 client=ID upstream=- made decoded
+400 client=ID upstream=- made decoded
+
+
+
+=== TEST 19: without the header filter, a 400 has its ID in the log alone
+--- wirings: add_header
+--- lua
+require("trace").get "no-slash"
+--- response_body
+400 client=- upstream=- made decoded
+
+
+
+=== TEST 20: an upstream that is down
+--- gateway
+location / { proxy_pass http://127.0.0.1:$TEST_NGINX_STREAM_PORT; }
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+502 client=ID upstream=- made decoded
+502 client=ID upstream=- made decoded
+--- error_log
+while connecting to upstream
+
+
+
+=== TEST 21: a location's own access_by_lua replaces ours, but not server_rewrite_by_lua
+--- gateway
+location / { access_by_lua_block { } proxy_pass http://app; }
+--- lua
+require("trace").get "/"
+--- response_body
+access: 204 client=ID upstream=none made decoded
+early: 204 client=ID upstream=ID made decoded
+add_header: 204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 22: id() is the same in every phase
+--- wirings: add_header
+--- gateway
+location / {
+    set_by_lua_block $unused { require("trace").note(require("snowflake.request").id()) }
+    rewrite_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+    access_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+    content_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+    header_filter_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+    body_filter_by_lua_block { require("trace").note(require("snowflake.request").id()) }
+}
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+200 client=ID upstream=ID,ID,ID,ID,ID,ID made decoded
+200 client=ID upstream=ID,ID,ID,ID,ID,ID made decoded
+
+
+
+=== TEST 23: satisfy any still refuses a stranger and admits a login, which skips access_by_lua
+--- user_files
+>>> users
+ann:{PLAIN}secret
+--- gateway
+location / {
+    satisfy any;
+    deny all;
+    auth_basic staff;
+    auth_basic_user_file $TEST_NGINX_SERVER_ROOT/html/users;
+    proxy_pass http://app;
+}
+--- lua
+local trace = require "trace"
+trace.get "/"
+trace.get("/", "Authorization: Basic " .. ngx.encode_base64 "ann:secret" .. "\r\n")
+--- response_body
+401 client=ID upstream=- made decoded
+access: 204 client=ID upstream=none made decoded
+early: 204 client=ID upstream=ID made decoded
+add_header: 204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 24: start() returns to the checks that follow it
+--- wirings: access
+--- gateway
+location / {
+    access_by_lua_block { require("snowflake.request").start() return ngx.exit(403) }
+    proxy_pass http://app;
+}
+--- lua
+local trace = require "trace"
+trace.get("/")
+trace.get("/", "X-Request-Id: forged\r\n")
+--- response_body
+403 client=ID upstream=- made decoded
+403 client=ID upstream=- made decoded

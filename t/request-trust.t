@@ -1,0 +1,135 @@
+# Whose header is believed, and what a request gets when no ID can be made.
+use lib 't/lib';
+use Traced;
+run_tests();
+__DATA__
+
+=== TEST 1: an untrusted client's header is replaced: forged, ID-shaped, empty, repeated, 4 KB
+--- lua
+local trace = require "trace"
+trace.get("/", "x-request-id: forged\r\n")
+trace.get("/", "X-Request-Id: 927440123456789012\r\n")
+trace.get("/", "X-Request-Id:\r\n")
+trace.get("/", ("X-Request-Id: forged\r\nX-Filler: 1\r\n"):rep(150))
+trace.get("/", "X-Request-Id: " .. ("f"):rep(4096) .. "\r\n")
+--- response_body
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 2: only a $snowflake_trusted of 1 is trust
+--- http_config
+map $arg_peer $snowflake_trusted { default 0; blank ""; word no; }
+--- lua
+for _, peer in ipairs { "other", "blank", "word" } do
+    require("trace").get("/?peer=" .. peer, "X-Request-Id: forged\r\n")
+end
+--- response_body
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 3: a trusted peer's UUID is kept, with blank decoded fields
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- lua
+require("trace").get("/", "x-request-id:  0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a \r\n")
+--- response_body
+204 client=0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a upstream=0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a inherited blank
+
+
+
+=== TEST 4: a trusted peer's snowflake is kept and decoded
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- lua
+require("trace").get("/", "X-Request-Id: 927440123456789012\r\n")
+--- response_body
+204 client=927440123456789012 upstream=927440123456789012 inherited decoded
+
+
+
+=== TEST 5: an inherited ID lasts through a redirect and a capture
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- gateway
+location /first { content_by_lua_block { ngx.location.capture "/app" ngx.exec "/app" } }
+location / { proxy_pass http://app; }
+--- lua
+require("trace").get("/first", "X-Request-Id: edge-7\r\n")
+--- response_body
+204 client=edge-7 upstream=edge-7,edge-7 inherited blank
+
+
+
+=== TEST 6: a trusted peer's value is replaced unless it is one short token
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- lua
+local trace = require "trace"
+trace.get "/"
+for _, value in ipairs { "", "two words", "a,b", 'a"b', "caf\195\169", ("f"):rep(129), "a\r\nX-Request-Id: b" } do
+    trace.get("/", "X-Request-Id: " .. value .. "\r\n")
+end
+--- response_body eval
+"204 client=ID upstream=ID made decoded\n" x 8
+
+
+
+=== TEST 7: 128 characters are kept, even after a hundred other headers
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- lua
+require("trace").get("/", ("X-Filler: 1\r\n"):rep(120) .. "X-Request-Id: " .. ("f"):rep(128) .. "\r\n")
+--- response_body eval
+my $id = 'f' x 128;
+"204 client=$id upstream=$id inherited blank\n"
+
+
+
+=== TEST 8: a trusted peer's malformed request is served
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- wirings: access early
+--- lua
+require("trace").get "no-slash"
+--- response_body
+400 client=ID upstream=- made decoded
+
+
+
+=== TEST 9: when the generator refuses, the request gets $request_id, once
+--- options
+machine_id = 0, now = function() return 0 end
+--- gateway
+location /first {
+    content_by_lua_block {
+        require("trace").note(#require("snowflake.request").id() .. " characters")
+        ngx.location.capture "/app"
+        ngx.exec "/app"
+    }
+}
+location / { proxy_pass http://app; }
+--- lua
+require("trace").get("/first", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=32 characters,ID,ID fallback blank
+--- error_log
+epoch
+
+
+
+=== TEST 10: a worker that never ran init still serves
+--- no_init
+--- lua
+require("trace").get("/", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID fallback blank
+--- error_log
+init
