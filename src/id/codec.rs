@@ -14,12 +14,14 @@ pub struct Codec {
 
 impl Default for Codec {
     fn default() -> Self {
-        Self::new(Layout::DEFAULT, Format::Decimal)
+        Self::DEFAULT
     }
 }
 
 impl Codec {
-    pub fn new(layout: Layout, format: Format) -> Self {
+    pub const DEFAULT: Self = Self::new(Layout::DEFAULT, Format::Decimal);
+
+    pub const fn new(layout: Layout, format: Format) -> Self {
         Self { layout, format, max_id: layout.ids_of(layout.max_tick()).1 }
     }
 

@@ -127,11 +127,11 @@ impl Layout {
         self.node_last || *self == MASTODON
     }
 
-    pub fn node_bits(&self) -> u32 {
+    pub const fn node_bits(&self) -> u32 {
         self.datacenter_bits + self.machine_bits + self.worker_bits
     }
 
-    fn low_bits(&self) -> u32 {
+    const fn low_bits(&self) -> u32 {
         self.node_bits() + self.sequence_bits
     }
 
@@ -140,8 +140,9 @@ impl Layout {
     }
 
     /// The last tick that fits the time field and that RFC 3339 can write.
-    pub fn max_tick(&self) -> u64 {
-        mask(self.time_bits).min((time::MAX_MS - self.epoch) / self.tick_ms)
+    pub const fn max_tick(&self) -> u64 {
+        let (field, writable) = (mask(self.time_bits), (time::MAX_MS - self.epoch) / self.tick_ms);
+        if field < writable { field } else { writable }
     }
 
     /// The tick that holds `unix_ms`, which may be past the last one. None before the epoch.
@@ -160,7 +161,7 @@ impl Layout {
     }
 
     /// The lowest and highest ID of a tick.
-    pub fn ids_of(&self, tick: u64) -> (u64, u64) {
+    pub const fn ids_of(&self, tick: u64) -> (u64, u64) {
         let lowest = tick << self.low_bits();
         (lowest, lowest | mask(self.low_bits()))
     }
@@ -196,6 +197,14 @@ impl Layout {
             self.node_bits(),
             self.sequence_bits
         )
+    }
+
+    /// A layout of the space that [`Self::space`] named.
+    pub fn from_space(space: &str) -> Option<Self> {
+        let fields = ["epoch", "tick_ms", "time_bits", "machine_bits", "sequence_bits", "worker_bits"];
+        let options = fields.iter().map(|field| format!("layout.{field}")).zip(space.split('-').chain(["0"]));
+        let layout = Self::from_options(&options.collect(), Self::DEFAULT, time::MAX_MS).ok()?;
+        (layout.space() == space).then_some(layout)
     }
 
     /// Every field, as a Redis pool records it.

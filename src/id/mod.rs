@@ -3,10 +3,12 @@
 
 mod codec;
 mod layout;
+mod ordinal;
 pub mod step;
 pub mod text;
 pub mod time;
 
 pub use codec::Codec;
 pub use layout::{Layout, Parts};
+pub use ordinal::ordinal;
 pub use text::Format;

@@ -24,8 +24,7 @@ pub fn format(unix_ms: u64) -> ArrayString<24> {
 pub fn parse(name: &str, text: &str) -> Result<i64> {
     let text = str::from_utf8(super::text::unwrap(text.as_bytes())).unwrap_or(text);
     if let Some(ms) = text.parse::<f64>().ok().filter(|ms| ms.is_finite()) {
-        // `ngx.now() * 1000` can fall a hair short of the millisecond that it stands for.
-        return Ok((ms + 0.001).floor() as i64);
+        return Ok(whole_ms(ms));
     }
     // A time of day without an offset could be in any zone, so only a bare date is taken as UTC.
     let date = text.parse::<civil::Date>().ok().filter(|_| text.len() == 10);
@@ -38,4 +37,9 @@ pub fn parse(name: &str, text: &str) -> Result<i64> {
             quote(text)
         )
     })
+}
+
+/// Rounds down, but `ngx.now() * 1000` can fall a hair short of the millisecond that it stands for.
+pub fn whole_ms(ms: f64) -> i64 {
+    (ms + 0.001).floor() as i64
 }

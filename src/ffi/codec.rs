@@ -1,0 +1,129 @@
+//! Reading and writing IDs from C.
+
+use std::ffi::c_char;
+
+use super::{guard, options, required, string};
+use crate::error::{Result, Status, ensure};
+use crate::id::{self, Codec, Parts};
+use crate::os;
+
+/// Makes a codec: `base` with the "layout" and "format" that `options` name, as for `sf_new`.
+///
+/// Wherever a codec is taken, NULL stands for the default layout in decimal.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_codec_new(
+    base: Option<&Codec>,
+    options: *const *const c_char,
+    codec: Option<&mut *mut Codec>,
+) -> Status {
+    guard(|| {
+        let out = required("codec", codec)?;
+        // SAFETY: the header's conventions.
+        let codec = or_default(base).with(&unsafe { self::options(options) }?, os::now_ms())?;
+        *out = Box::into_raw(Box::new(codec));
+        Ok(())
+    })
+}
+
+/// Frees a codec from `sf_codec_new`. NULL is allowed.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_codec_free(codec: Option<Box<Codec>>) {
+    drop(codec);
+}
+
+#[inline]
+pub fn or_default(codec: Option<&Codec>) -> &Codec {
+    codec.unwrap_or(&Codec::DEFAULT)
+}
+
+#[inline]
+pub fn decode(
+    codec: Option<&Codec>,
+    parts: Option<&mut Parts>,
+    read: impl FnOnce(&Codec) -> Result<u64>,
+) -> Status {
+    guard(|| {
+        let (out, codec) = (required("parts", parts)?, or_default(codec));
+        *out = codec.layout.split(read(codec)?);
+        Ok(())
+    })
+}
+
+/// Decodes the ID in `length` bytes of text. Spaces and quotes around it are allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_parse(
+    codec: Option<&Codec>,
+    text: *const c_char,
+    length: usize,
+    parts: Option<&mut Parts>,
+) -> Status {
+    decode(codec, parts, |codec| {
+        ensure!(!text.is_null(), InvalidArgument, "text is NULL");
+        ensure!(length <= isize::MAX as usize, InvalidArgument, "length is larger than any text");
+        // SAFETY: the header's conventions.
+        codec.parse(unsafe { std::slice::from_raw_parts(text.cast(), length) })
+    })
+}
+
+/// Decodes an ID.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_parse_int(codec: Option<&Codec>, id: i64, parts: Option<&mut Parts>) -> Status {
+    decode(codec, parts, |codec| codec.parse_integer(id))
+}
+
+/// Writes an ID into 20 bytes or fewer, with no NUL. Returns its length, or 0 for NULL or a negative ID.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_format(codec: Option<&Codec>, id: i64, text: *mut c_char) -> i32 {
+    // SAFETY: the header's conventions.
+    match (u64::try_from(id), unsafe { text.cast::<[u8; 20]>().as_mut() }) {
+        (Ok(id), Some(out)) => or_default(codec).format.write(id, out) as i32,
+        _ => 0,
+    }
+}
+
+/// Writes a time as the 24 bytes of "2027-01-02T03:04:05.678Z", with no NUL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_format_time(unix_ms: i64, text: *mut c_char) -> Status {
+    guard(|| {
+        // SAFETY: the header's conventions.
+        let out = required("text", unsafe { text.cast::<[u8; 24]>().as_mut() })?;
+        ensure!(
+            unix_ms as u64 <= id::time::MAX_MS,
+            InvalidArgument,
+            "unix_ms is not in the years 1970 to 9999"
+        );
+        out.copy_from_slice(id::time::format(unix_ms as u64).as_bytes());
+        Ok(())
+    })
+}
+
+/// The lowest and highest ID from one time to another, both included. A time is Unix milliseconds, RFC 3339
+/// or a date, which stands for its midnight in UTC.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_range(
+    codec: Option<&Codec>,
+    from: *const c_char,
+    to: *const c_char,
+    lowest: Option<&mut i64>,
+    highest: Option<&mut i64>,
+) -> Status {
+    guard(|| {
+        let (lowest, highest) = (required("lowest", lowest)?, required("highest", highest)?);
+        // SAFETY: the header's conventions.
+        let range = unsafe { or_default(codec).range(string("from", from)?, string("to", to)?) }?;
+        (*lowest, *highest) = (range.0 as i64, range.1 as i64);
+        Ok(())
+    })
+}
+
+/// 3 for the host name "gateway-3". NULL stands for this host's name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_ordinal(name: *const c_char, ordinal: Option<&mut u32>) -> Status {
+    guard(|| {
+        let out = required("ordinal", ordinal)?;
+        // SAFETY: the header's conventions.
+        let name = if name.is_null() { &os::host_name() } else { unsafe { string("name", name) }? };
+        *out = id::ordinal(name)?;
+        Ok(())
+    })
+}

@@ -1,0 +1,99 @@
+//! Making IDs from C.
+
+use std::ffi::c_char;
+
+use super::{guard, lend, options, required};
+use crate::Generator;
+use crate::error::{Status, ensure};
+use crate::id::Codec;
+
+/// Makes a generator.
+///
+/// `options` holds names and values in turn, then NULL:
+///
+///     const char *options[] = {"machine_id", "3", "layout", "twitter", NULL};
+///
+/// They are the options of the Lua reference, with a dot for a table's field ("redis.url", "layout.epoch",
+/// "redis.range.lo"), and two more: "worker_id" (default 0), or "node_id" for the whole node.
+///
+/// It may wait up to 5 s each for the files and for a first lease, and 2 s for the mark. If there is no
+/// lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_new(
+    options: *const *const c_char,
+    generator: Option<&mut *mut Generator>,
+) -> Status {
+    guard(|| {
+        let out = required("generator", generator)?;
+        // SAFETY: the header's conventions.
+        let generator = Generator::new(&unsafe { self::options(options) }?)?;
+        generator.start()?;
+        *out = Box::into_raw(Box::new(generator));
+        Ok(())
+    })
+}
+
+/// Frees a generator that no thread is using. NULL is allowed.
+///
+/// It does not wait. The host's last generator gives its lease back in the background, and `exit` waits up
+/// to a second for that.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_free(generator: Option<Box<Generator>>) {
+    guard(|| {
+        drop(generator);
+        Ok(())
+    });
+}
+
+/// The next ID. When the sequence is spent it blocks for about a tick, and never for more than a second
+/// longer than that.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_next(generator: Option<&Generator>, id: Option<&mut i64>) -> Status {
+    guard(|| {
+        let out = required("id", id)?;
+        *out = required("generator", generator)?.next()?;
+        Ok(())
+    })
+}
+
+/// Fills `ids` with `count` increasing IDs, blocking as `sf_next` does. After a failure, use none of them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_next_many(generator: Option<&Generator>, ids: *mut i64, count: usize) -> Status {
+    // SAFETY: the header's conventions.
+    guard(|| required("generator", generator)?.fill(unsafe { array(ids, count) }?))
+}
+
+/// # Safety
+/// `ids` is null or has room for `count`.
+pub unsafe fn array<'a>(ids: *mut i64, count: usize) -> crate::error::Result<&'a mut [i64]> {
+    ensure!(!ids.is_null(), InvalidArgument, "ids is NULL");
+    ensure!(
+        count <= isize::MAX as usize / size_of::<i64>(),
+        InvalidArgument,
+        "count is larger than any array"
+    );
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts_mut(ids, count) })
+}
+
+/// `SF_OK` if an ID could be had now, else the reason why not. Takes none.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_ready(generator: Option<&Generator>) -> Status {
+    guard(|| required("generator", generator)?.ready(None))
+}
+
+/// The host's figures as Prometheus text. Valid until this thread's next call.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_metrics(generator: Option<&Generator>, text: Option<&mut *const c_char>) -> Status {
+    guard(|| {
+        let out = required("text", text)?;
+        *out = lend(required("generator", generator)?.stats(None)?.metrics());
+        Ok(())
+    })
+}
+
+/// The generator's layout and format, which live as long as it does. NULL for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_codec(generator: Option<&Generator>) -> Option<&Codec> {
+    generator.map(Generator::codec)
+}

@@ -1,0 +1,111 @@
+//! The `redis` option. No message here repeats the URL, which may hold a password.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
+
+use redis::{ConnectionAddr, IntoConnectionInfo};
+
+use crate::error::{Result, ensure, error};
+use crate::host::shared::LeaseSlot;
+use crate::id::Layout;
+use crate::options::Options;
+use crate::os;
+
+#[derive(PartialEq)]
+pub struct Config {
+    pub(super) url: String,
+    /// Host, port and database: the URL as it may be shown.
+    pub(super) address: String,
+    pub(super) password_file: Option<PathBuf>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) pool: String,
+    pub(super) name: String,
+    pub(super) ttl_ms: u64,
+    pub(super) layout: String,
+    /// The machine IDs to choose from, with the datacenter above each.
+    pub(super) range: (u64, u64),
+    /// Whether the one ID in `range` was set by hand.
+    watches: bool,
+}
+
+impl Config {
+    /// `machine` is the datacenter and machine ID together, as far as they are set by hand.
+    pub fn read(options: &Options, layout: &Layout, machine: u64) -> Result<Self> {
+        let url = options.text("redis").or(options.text("redis.url"));
+        let url = url.ok_or_else(|| error!(InvalidArgument, "redis.url is not set"))?;
+        let info = url.into_connection_info().map_err(|_| {
+            error!(
+                InvalidArgument,
+                "redis.url must be redis://[user:password@]host[:port][/db], the same with rediss://, or \
+                 unix:///path[?db=N]; percent-encode the password, or use password_file"
+            )
+        })?;
+        let ca_file = options.text("redis.ca_file").map(PathBuf::from);
+        match info.addr() {
+            ConnectionAddr::TcpTls { insecure, .. } => {
+                ensure!(
+                    !insecure,
+                    InvalidArgument,
+                    "redis.url cannot turn verification off: set redis.ca_file"
+                );
+            }
+            _ => {
+                ensure!(ca_file.is_none(), InvalidArgument, "redis.ca_file needs a rediss:// URL");
+            }
+        }
+
+        let label = |name, default: String| {
+            let label = options.text(name).map_or(default, String::from);
+            let plain = label.len() <= 64 && !label.contains(char::is_control);
+            ensure!(plain, InvalidArgument, "{name} must be at most 64 bytes, with no control characters");
+            Ok(label)
+        };
+        let watches = options.has("machine_id");
+        let range = read_range(options, layout)?;
+        Ok(Self {
+            url: url.into(),
+            address: format!("{}/{}", info.addr(), info.redis_settings().db()),
+            password_file: options.text("redis.password_file").map(PathBuf::from),
+            ca_file,
+            pool: label("redis.pool", "default".into())?,
+            name: label("redis.name", os::host_name())?,
+            ttl_ms: options.number("redis.ttl_ms", 1000..=86_400_000)?.unwrap_or(600_000),
+            layout: layout.fields(),
+            range: if watches { (machine, machine) } else { (machine | range.0, machine | range.1) },
+            watches,
+        })
+    }
+
+    /// Equal for configurations that can share one lease. A new password, name or TTL keeps it.
+    pub(crate) fn key(&self) -> u64 {
+        let Self { address, pool, layout, range: (low, high), watches, .. } = self;
+        os::hash(format!("{address}\n{pool}\n{layout}\n{low}\n{high}\n{watches}"))
+    }
+
+    pub(crate) fn watches(&self) -> bool {
+        self.watches
+    }
+
+    /// Whether a start has waited long enough, given the calls that had ended when it began.
+    pub(crate) fn is_settled(&self, slot: &LeaseSlot, calls_before: u64) -> bool {
+        let calls = slot.calls.load(SeqCst);
+        match (self.watches, slot.refused.load(SeqCst) != 0) {
+            (false, _) => {
+                calls != calls_before || slot.grant.range().is_some_and(|range| range.until > os::now_ms())
+            }
+            (true, false) => calls > 0,
+            // The other host may be this one before a crash, which takes three silent renewals to tell.
+            (true, true) => calls > 4,
+        }
+    }
+}
+
+fn read_range(options: &Options, layout: &Layout) -> Result<(u64, u64)> {
+    let highest = (1 << layout.machine_bits) - 1;
+    let end = |place, name| Ok(options.number(place, 0..=highest)?.or(options.number(name, 0..=highest)?));
+    match (end("redis.range.1", "redis.range.lo")?, end("redis.range.2", "redis.range.hi")?) {
+        (None, None) if options.text("redis.range").is_none() => Ok((0, highest)),
+        (Some(low), Some(high)) if low <= high => Ok((low, high)),
+        _ => Err(error!(InvalidArgument, "redis.range must be {{ lowest, highest }}, from 0 to {highest}")),
+    }
+}

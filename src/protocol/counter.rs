@@ -1,0 +1,21 @@
+//! One node's last ID.
+
+use crate::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Every ID is one compare-and-swap that raises `last`, so no two are equal, in any memory order.
+#[repr(C, align(64))]
+#[derive(Default)]
+pub struct Counter {
+    pub last: AtomicU64,
+    /// See [`Position::clock`](crate::id::step::Position::clock).
+    pub clock: AtomicU64,
+}
+
+impl Counter {
+    /// The next ID of the tick that starts at `tick_start`, if the counter is still in it and it has one left.
+    #[inline]
+    pub fn follow(&self, tick_start: u64, max_sequence: u64) -> Option<u64> {
+        let next = |last: u64| (last.wrapping_sub(tick_start) < max_sequence).then(|| last + 1);
+        self.last.fetch_update(Relaxed, Relaxed, next).ok().map(|last| last + 1)
+    }
+}

@@ -1,0 +1,89 @@
+//! A host's side of a lease: which machine ID it may use, and until when.
+
+use super::Bounds;
+use crate::atomic::{AtomicU64, Ordering::SeqCst};
+
+const OPEN: u64 = 1 << 63;
+const UNTIL_BITS: u32 = 47;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    /// Datacenter and machine together.
+    pub machine: u64,
+    /// The last Unix millisecond that an ID may have. The floor is the other end.
+    pub until: u64,
+}
+
+impl Range {
+    fn pack(self) -> u64 {
+        OPEN | self.machine << UNTIL_BITS | self.until.min((1 << UNTIL_BITS) - 1)
+    }
+
+    fn unpack(word: u64) -> Option<Self> {
+        let (machine, until) = ((word & !OPEN) >> UNTIL_BITS, word & ((1 << UNTIL_BITS) - 1));
+        (word & OPEN != 0).then_some(Self { machine, until })
+    }
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Grant {
+    /// Who we are to Redis. It changes at each release, so a late release cannot end the next lease.
+    token: AtomicU64,
+    /// A packed [`Range`], or else a random number, so that no closed grant looks like an earlier one.
+    word: AtomicU64,
+}
+
+/// The grant as it stood when a request left. The reply counts only if it still stands so.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub token: u64,
+    word: u64,
+}
+
+impl Ticket {
+    pub fn range(&self) -> Option<Range> {
+        Range::unpack(self.word)
+    }
+}
+
+impl Grant {
+    pub fn range(&self) -> Option<Range> {
+        Range::unpack(self.word.load(SeqCst))
+    }
+
+    /// `random` becomes the token if there is none yet.
+    pub fn ticket(&self, random: u64) -> Ticket {
+        let word = self.word.load(SeqCst);
+        let token =
+            self.token.compare_exchange(0, random, SeqCst, SeqCst).map_or_else(|token| token, |_| random);
+        Ticket { token, word }
+    }
+
+    /// Opens or extends the range, which starts after `after`. False if the reply is stale.
+    pub fn accept(&self, ticket: Ticket, range: Range, after: u64, bounds: &Bounds, now: u64) -> bool {
+        bounds.raise_floor(after, now);
+        self.word.compare_exchange(ticket.word, range.pack(), SeqCst, SeqCst).is_ok()
+    }
+
+    /// Stops issuing, because Redis has given the machine ID to another. False if the reply is stale.
+    pub fn lose(&self, ticket: Ticket, random: u64) -> bool {
+        self.word.compare_exchange(ticket.word, random & !OPEN, SeqCst, SeqCst).is_ok()
+    }
+
+    /// Stops issuing. Returns the token to release with, and the range cut down to what was used.
+    pub fn close(&self, bounds: &Bounds, random: u64) -> Option<(u64, Range)> {
+        // The token goes first: whoever finds the grant closed then asks under the new one.
+        let token = self.token.swap(random, SeqCst);
+        let range = Range::unpack(self.word.swap(random & !OPEN, SeqCst))?;
+        Some((token, Range { until: range.until.min(bounds.seal()), ..range }))
+    }
+
+    /// Carries a lease over from a deleted file, unless this grant has been used already.
+    pub fn inherit(&self, old: &Self) {
+        let (word, token) = (old.word.load(SeqCst), old.token.load(SeqCst));
+        if word & OPEN != 0 && self.ticket(token).token == token {
+            let _ = self.word.compare_exchange(0, word, SeqCst, SeqCst);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! How processes agree, through atomic words alone, on who issues which ID.
+//!
+//! Nothing here locks, so a process may stop or die between any two lines. `tests/loom.rs` compiles these
+//! files against loom's atomics, which is why they take theirs from `crate::atomic`.
+#![forbid(unsafe_code)]
+
+mod bounds;
+mod counter;
+mod grant;
+mod issuer;
+
+pub use bounds::{Bounds, CHECK_MS, HOLD_MS};
+pub use counter::Counter;
+pub use grant::{Grant, Range, Ticket};
+pub use issuer::{Issuer, Memory, Refusal, Run};
