@@ -1,0 +1,64 @@
+# make          the library and the command, in target/release
+# make demo     a gateway on loopback, its request IDs and its log; `make run` keeps it up
+# make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
+# make soak     the fault run, for DURATION seconds from SEED
+# make install  see docs/install.md
+#
+# Tools that this machine lacks are unpacked into $(DEPS). Nothing is installed system-wide but by `install`.
+
+export DEPS ?= $(CURDIR)/target/deps
+CARGO ?= cargo
+DURATION ?= 600
+SEED ?= 1
+
+# $(call with,GROUP) COMMAND runs a command with a group of tools at hand.
+with = tools/deps.sh $(1) && . "$(DEPS)/env" &&
+
+.PHONY: all modules demo run test soak bench lint header clean
+
+all:
+	$(CARGO) build --release --locked
+
+# The mlua modules are the same crate with other features, so they build in a folder of their own.
+modules: module-5.3 module-5.4
+
+module-%:
+	$(CARGO) build --release --locked --lib --no-default-features --features redis,lua$(subst .,,$*) \
+		--target-dir target/lua
+	install -D target/lua/release/libsnowflake.so target/lua/$*/snowflake_native.so
+
+.NOTPARALLEL:
+
+demo: all
+	@$(call with,nginx) tools/demo.sh
+
+run: all
+	@$(call with,nginx) tools/demo.sh run
+
+test: all modules
+	$(call with,test) $(CARGO) test --locked
+	$(call with,test) prove -j2 t
+
+soak: all
+	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) $(CARGO) test --locked --test faults -- --nocapture
+
+bench: all modules
+	@$(call with,bench) bench/run.sh
+
+header:
+	$(call with,lint) tools/header.sh .
+
+lint:
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --lib --no-default-features --features lua54 -- -D warnings
+	$(call with,lint) tools/header.sh target/header
+	diff -u include/snowflake.h target/header/include/snowflake.h
+	diff -u lua/snowflake/cdef.lua target/header/lua/snowflake/cdef.lua
+	$(call with,lint) stylua --check $$(git ls-files '*.lua')
+	$(call with,lint) luacheck -q $$(git ls-files '*.lua')
+	$(call with,lint) lua-language-server --check . --checklevel=Warning --logpath=target/luals
+	$(call with,lint) shellcheck -x .ci/run $$(git ls-files '*.sh')
+
+clean:
+	$(CARGO) clean

@@ -1,0 +1,73 @@
+-- Generated from the header by "make header". Do not edit.
+return [[
+enum {
+  SF_OK = 0,
+  SF_INVALID_ARGUMENT = 1,
+  SF_INVALID_ID = 2,
+  SF_OUT_OF_RANGE = 3,
+  SF_NOT_READY = 4,
+  SF_CLOCK_BACKWARDS = 5,
+  SF_CLOCK_OUT_OF_RANGE = 6,
+  SF_CLOCK_STALLED = 7,
+  SF_BUSY = 8,
+  SF_RUNTIME_DIR_UNUSABLE = 9,
+  SF_STATE_DIR_UNUSABLE = 10,
+  SF_LEASE_EXPIRED = 11,
+  SF_MACHINE_ID_IN_USE = 12,
+  SF_INTERNAL = 13,
+}; typedef int SfStatus;
+enum {
+  SF_ABI_VERSION = 1,
+}; typedef int SfAbi;
+typedef struct SfCodec SfCodec;
+typedef struct SfGenerator SfGenerator;
+typedef struct {
+  int64_t id;
+  int64_t unix_ms;
+  int32_t node;
+  int32_t datacenter;
+  int32_t machine;
+  int32_t worker;
+  int32_t sequence;
+} SfParts;
+typedef struct {
+  bool brief;
+  uint32_t attempts;
+  uint64_t since;
+  uint64_t clock;
+} SfWait;
+const char *sf_error(void);
+const char *sf_code(int status);
+SfStatus sf_new(const char *const *options, SfGenerator **generator);
+void sf_free(SfGenerator *generator);
+SfStatus sf_next(const SfGenerator *generator, int64_t *id);
+SfStatus sf_next_many(const SfGenerator *generator, int64_t *ids, size_t count);
+SfStatus sf_ready(const SfGenerator *generator);
+SfStatus sf_metrics(const SfGenerator *generator, const char **text);
+const SfCodec *sf_codec(const SfGenerator *generator);
+SfStatus sf_codec_new(const SfCodec *base, const char *const *options, SfCodec **codec);
+void sf_codec_free(SfCodec *codec);
+SfStatus sf_parse(const SfCodec *codec, const char *text, size_t length, SfParts *parts);
+SfStatus sf_parse_int(const SfCodec *codec, int64_t id, SfParts *parts);
+int32_t sf_format(const SfCodec *codec, int64_t id, char *text);
+SfStatus sf_format_time(int64_t unix_ms, char *text);
+SfStatus sf_range(const SfCodec *codec, const char *from, const char *to, int64_t *lowest, int64_t *highest);
+SfStatus sf_ordinal(const char *name, uint32_t *ordinal);
+SfAbi sf_abi(void);
+SfStatus sf_create(const char *const *options, SfGenerator **generator);
+SfStatus sf_start(const SfGenerator *generator);
+int64_t sf_try_next(const SfGenerator *generator, uint32_t cached_ms);
+int32_t sf_try_text(const SfGenerator *generator, uint32_t cached_ms, char *text);
+SfStatus sf_attempt(const SfGenerator *generator,
+                    SfWait *wait,
+                    double now,
+                    int64_t *ids,
+                    uint32_t count,
+                    uint32_t *made);
+void sf_nap(void);
+SfStatus sf_ready_at(const SfGenerator *generator, double now);
+SfStatus sf_stats_at(const SfGenerator *generator, double now, bool prometheus, const char **text);
+SfStatus sf_parse_float(const SfCodec *codec, double id, SfParts *parts);
+void sf_fell_back(const SfGenerator *generator, const char *cause);
+int32_t sf_take_log(const char **line);
+]]

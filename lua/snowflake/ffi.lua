@@ -1,0 +1,213 @@
+-- snowflake.Native on LuaJIT: C calls, and no rules.
+
+local ffi = require "ffi"
+local C = require "snowflake.library"
+local nginx = require "snowflake.nginx"
+local table_new = require "table.new"
+
+local ffi_string, istype, tonumber, type = ffi.string, ffi.istype, tonumber, type
+
+local BATCH = 4096
+local NO_TIME = 0 / 0
+
+-- Scratch space. Nothing yields between a call that fills one of these and the read.
+local text = ffi.new "char[24]"
+---@type any, any, any, any, any
+local parts, ids, made, lent, cached_time =
+    ffi.new "SfParts",
+    ffi.new("int64_t[?]", BATCH),
+    ffi.new "uint32_t[1]",
+    ffi.new "const char *[1]",
+    nginx.cached_time
+local int64, uint64, wait_type = ffi.typeof "int64_t", ffi.typeof "uint64_t", ffi.typeof "SfWait"
+
+---@class snowflake.Ffi: snowflake.Native
+local _M = {}
+
+---@param status integer
+---@return nil, string, string
+local function failure(status)
+    return nil, ffi_string(C.sf_error()), ffi_string(C.sf_code(status))
+end
+
+---@param status integer
+---@return true?, string?, string?
+local function outcome(status)
+    if status ~= 0 then
+        return failure(status)
+    end
+    return true
+end
+
+---@param list string[]
+---@return ffi.cdata* array valid for as long as `list` lives, and ending in NULL
+local function c_strings(list)
+    local array = ffi.new("const char *[?]", #list + 1)
+    for index, item in ipairs(list) do
+        array[index - 1] = item
+    end
+    return array
+end
+
+-- A finalizer that names C keeps the library loaded until it has run.
+local function free_generator(generator)
+    C.sf_free(generator)
+end
+
+local function free_codec(codec)
+    C.sf_codec_free(codec)
+end
+
+function _M.new_codec(base, options)
+    local out = ffi.new "SfCodec *[1]"
+    local status = C.sf_codec_new(base, c_strings(options), out)
+    if status ~= 0 then
+        return failure(status)
+    end
+    return ffi.gc(out[0], free_codec)
+end
+
+function _M.create(options)
+    local out = ffi.new "SfGenerator *[1]"
+    local status = C.sf_create(c_strings(options), out)
+    if status ~= 0 then
+        return failure(status)
+    end
+    local generator = ffi.gc(out[0], free_generator)
+    return generator, generator, _M.new_codec(C.sf_codec(generator), {})
+end
+
+function _M.start(generator)
+    return outcome(C.sf_start(generator))
+end
+
+function _M.try_text(generator)
+    local length = C.sf_try_text(generator, cached_time[0].msec, text)
+    return length > 0 and ffi_string(text, length) or nil
+end
+
+function _M.try_int64(generator)
+    local id = C.sf_try_next(generator, cached_time[0].msec)
+    return id >= 0 and id or nil
+end
+
+function _M.new_list(count)
+    return table_new(count, 0)
+end
+
+function _M.new_wait()
+    return wait_type()
+end
+
+function _M.attempt(generator, wait, now, list, filled, count, as_text)
+    local status = C.sf_attempt(generator, wait, now or NO_TIME, ids, math.min(count - filled, BATCH), made)
+    if status ~= 0 then
+        return failure(status)
+    end
+    local codec = C.sf_codec(generator)
+    for index = 1, made[0] do
+        local id = ids[index - 1]
+        list[filled + index] = as_text and ffi_string(text, C.sf_format(codec, id, text)) or id
+    end
+    return filled + made[0]
+end
+
+function _M.pause(wait)
+    if not nginx.sleep() then
+        wait.brief = nginx.present
+        C.sf_nap()
+    end
+end
+
+function _M.ready(generator, now)
+    return outcome(C.sf_ready_at(generator, now or NO_TIME))
+end
+
+function _M.stats(generator, now, prometheus)
+    local status = C.sf_stats_at(generator, now or NO_TIME, prometheus, lent)
+    if status ~= 0 then
+        return failure(status)
+    end
+    return ffi_string(lent[0])
+end
+
+---Fills `parts`.
+---@return true?, string?, string?
+local function decode(codec, id)
+    local kind = type(id)
+    if kind == "string" then
+        return outcome(C.sf_parse(codec, id, #id, parts))
+    elseif kind == "number" then
+        return outcome(C.sf_parse_float(codec, id, parts))
+    elseif istype(int64, id) or istype(uint64, id) then
+        return outcome(C.sf_parse_int(codec, id, parts))
+    end
+    return nil, "invalid ID: expected a string or a 64-bit integer, got " .. kind, "invalid_id"
+end
+
+---Makes a function of an ID out of one that reads `parts`.
+---@param read fun(codec: any): ...
+---@return fun(codec: any, id: any): ...
+local function decoder(read)
+    return function(codec, id)
+        local ok, message, code = decode(codec, id)
+        if not ok then
+            return nil, message, code
+        end
+        return read(codec)
+    end
+end
+
+local function id_text(codec)
+    return ffi_string(text, C.sf_format(codec, parts.id, text))
+end
+
+local function time_text()
+    C.sf_format_time(parts.unix_ms, text)
+    return ffi_string(text, 24)
+end
+
+_M.to_string = decoder(id_text)
+
+_M.to_int64 = decoder(function()
+    return parts.id
+end)
+
+_M.parse = decoder(function()
+    return tonumber(parts.unix_ms), parts.node, parts.sequence
+end)
+
+_M.fields = decoder(function(codec)
+    local unix_ms = tonumber(parts.unix_ms)
+    return id_text(codec),
+        time_text(),
+        unix_ms,
+        parts.node,
+        parts.datacenter,
+        parts.machine,
+        parts.worker,
+        parts.sequence
+end)
+
+_M.log_fields = decoder(function()
+    return time_text(), parts.node, parts.sequence
+end)
+
+function _M.range(codec, from, to)
+    local status = C.sf_range(codec, from, to, ids, ids + 1)
+    if status ~= 0 then
+        return failure(status)
+    end
+    return ffi_string(text, C.sf_format(codec, ids[0], text)),
+        ffi_string(text, C.sf_format(codec, ids[1], text))
+end
+
+function _M.ordinal(name)
+    local status = C.sf_ordinal(name, made)
+    if status ~= 0 then
+        return failure(status)
+    end
+    return made[0]
+end
+
+return _M

@@ -1,0 +1,32 @@
+-- The Rust library, as this Lua reaches it. Every function fails with nil, message, code.
+
+---@alias snowflake.int64 integer|ffi.cdata* an integer on Lua 5.3 and 5.4, int64_t on LuaJIT
+---@alias snowflake.id string|snowflake.int64
+
+---@class snowflake.Native
+---@field create fun(options: string[]): owner: any, handle: any, codec: any
+---@field start fun(owner: any): true?, string?, string?
+---@field try_text fun(handle: any): string?
+---@field try_int64 fun(handle: any): snowflake.int64?
+---@field new_list fun(count: integer): table
+---@field new_wait fun(): any
+---@field attempt fun(owner: any, wait: any, now: number?, list: table, filled: integer, count: integer, text: boolean): integer?, string?, string?
+---@field pause fun(wait: any)
+---@field ready fun(owner: any, now: number?): true?, string?, string?
+---@field stats fun(owner: any, now: number?, prometheus: boolean): string?, string?, string?
+---@field new_codec fun(base: any, options: string[]): any, string?, string?
+---@field parse fun(codec: any, id: any): integer?, integer|string, integer|string
+---@field fields fun(codec: any, id: any): ...: any
+---@field to_string fun(codec: any, id: any): string?, string?, string?
+---@field to_int64 fun(codec: any, id: any): snowflake.int64?, string?, string?
+---@field range fun(codec: any, from: string, to: string): string?, string, string?
+---@field ordinal fun(name: string?): integer?, string?, string?
+
+if jit then
+    return require "snowflake.ffi"
+end
+
+local native = require "snowflake_native"
+local abi = tonumber(require("snowflake.cdef"):match "SF_ABI_VERSION = (%d+)")
+assert(native.abi == abi, "snowflake_native.so and snowflake.lua do not match: install both from one release")
+return native --[[@as snowflake.Native]]
