@@ -132,4 +132,4 @@ require("trace").get("/", "X-Request-Id: forged\r\n")
 --- response_body
 204 client=ID upstream=ID fallback blank
 --- error_log
-init
+call snowflake.init in init_worker_by_lua

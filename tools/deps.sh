@@ -187,7 +187,8 @@ group_test() {
 
 group_bench() {
     lua_and_headers
-    program wrk wrk 5.1
+    # Left to itself apt picks the plain LuaJIT for wrk, which would overwrite the one that nginx needs.
+    program wrk "wrk libluajit2-5.1-2" 5.1
     program redis-server "redis-server redis-tools"
     program redis-benchmark redis-tools
     lua5.4 -e 'require "socket"' 2> /dev/null || missing+=(lua-socket)

@@ -33,12 +33,11 @@ local function choose_id()
     if inherited then
         return inherited, "inherited"
     end
-    -- A worker whose init failed raises, and its requests must still be served.
-    local ok, id, err = pcall(snowflake.next_id)
-    if ok and id then
+    local id, err = snowflake.next_id()
+    if id then
         return id
     end
-    worker.fell_back(err or id)
+    worker.fell_back(err --[[@as string]])
     return var.request_id, "fallback"
 end
 
