@@ -191,9 +191,8 @@ impl Generator {
         if slot.is_some_and(|slot| slot.refused.load(SeqCst) != 0) {
             return Err(Refusal::InUse);
         }
-        let leased =
-            self.host().and_then(|host| host.place.lease.as_ref()).is_some_and(|lease| !lease.watches());
-        let grant = slot.filter(|_| leased).map(|slot| &slot.grant);
+        let grant =
+            slot.filter(|_| self.host().is_some_and(|host| host.place.is_leased())).map(|slot| &slot.grant);
         Ok(Memory {
             bounds: &state.shared().bounds,
             counters: state.counters(),

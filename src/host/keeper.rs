@@ -12,7 +12,7 @@ use super::{Host, Task};
 use crate::error::Result;
 use crate::log::Level;
 use crate::os;
-use crate::protocol::CHECK_MS;
+use crate::protocol::{CHECK_MS, Counter};
 
 /// The mark is moved to this far ahead of the IDs, once it is less than half as far.
 const MARK_LEAD_MS: u64 = 2000;
@@ -63,11 +63,15 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
     let place = &host.place;
     let mut state = State::open(&place.state_path(), &place.layout)?;
     let shared = state.shared();
-    let readable = old.filter(|old| old.health() == Health::Unlinked).map(State::shared);
-    let parent = readable.filter(|old| shared.inherit(old));
+    let readable = old.filter(|old| old.health() == Health::Unlinked);
+    let parent = readable.map(State::shared).filter(|old| shared.inherit(old));
+    readable
+        .iter()
+        .flat_map(|old| old.counters())
+        .for_each(|counter| counter.last.store(Counter::CLOSED, SeqCst));
 
-    if shared.born.load(SeqCst) == 0 {
-        // Others may still be issuing from a file that we never saw.
+    // Others may still be issuing from a file that we never saw. A new lease starts after theirs anyway.
+    if shared.born.load(SeqCst) == 0 && !place.is_leased() {
         let now = os::now_ms();
         shared.bounds.raise_floor(now + CHECK_MS + if parent.is_some() { 0 } else { place.borrow_ms }, now);
         shared.born.store(1, SeqCst);

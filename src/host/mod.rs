@@ -45,6 +45,11 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    /// Whether Redis picks the machine ID, rather than watch it.
+    pub fn is_leased(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| !lease.watches())
+    }
+
     fn state_path(&self) -> PathBuf {
         self.runtime_dir.join(format!("{}.state", self.name))
     }

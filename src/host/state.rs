@@ -103,7 +103,14 @@ impl State {
         }
         let state = Self::map(Some((file, path.into())), layout)?;
         let this_boot = boot == 0 || [0, boot].contains(&os::boot());
-        Ok((this_boot && state.health() == Health::Sound).then_some(state))
+        let plausible = |(node, counter): (usize, &Counter)| match counter.last.load(SeqCst) {
+            0 => true,
+            id => layout.tick_of(id) <= layout.max_tick() && layout.split(id).node as usize == node,
+        };
+        let sound = this_boot
+            && state.health() == Health::Sound
+            && state.counters().iter().enumerate().all(plausible);
+        Ok(sound.then_some(state))
     }
 
     pub fn private(layout: &Layout) -> Result<Self> {

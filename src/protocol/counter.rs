@@ -12,6 +12,9 @@ pub struct Counter {
 }
 
 impl Counter {
+    /// In `last` once the file has a successor, so that no straggler issues below the successor's IDs.
+    pub const CLOSED: u64 = u64::MAX;
+
     /// The next ID of the tick that starts at `tick_start`, if the counter is still in it and it has one left.
     #[inline]
     pub fn follow(&self, tick_start: u64, max_sequence: u64) -> Option<u64> {

@@ -114,6 +114,10 @@ impl Issuer {
         let (last, clock, floor) =
             (counter.last.load(SeqCst), counter.clock.load(SeqCst), memory.bounds.floor());
 
+        if last == Counter::CLOSED {
+            return Err(Refusal::Unlinked);
+        }
+
         // The clock is read last, so a word that is ahead of it is no race: the clock went back.
         let now_ms = now();
         let now =

@@ -1,0 +1,308 @@
+//! The mark and the shared state file, through reboots, clock steps and damage.
+
+mod rig;
+
+use std::fs;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use rig::checker::{Follower, unix_ms};
+use rig::nginx::Nginx;
+use rig::{TOP, assert_has, chmod, signal, wait_until};
+use snowflake::os;
+
+fn host_with_clock(options: &str) -> Nginx {
+    let mut nginx = Nginx::new(options).with_clock();
+    nginx.workers = 1;
+    nginx.start();
+    nginx
+}
+
+/// An ID, once the mark covers it.
+fn marked_id(nginx: &Nginx) -> u64 {
+    let id = nginx.await_id();
+    wait_until("the mark", || nginx.stats()["mark_ahead_ms"].as_i64() > Some(0));
+    id
+}
+
+fn reboot(nginx: &mut Nginx, offset_ms: i64) {
+    nginx.crash();
+    nginx.empty("runtime");
+    nginx.set_clock(offset_ms);
+    nginx.start();
+}
+
+fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
+    fs::File::options().write(true).open(path).unwrap().write_all_at(bytes, offset).unwrap();
+}
+
+fn mark_records(nginx: &Nginx) -> Vec<u64> {
+    let text = fs::read_to_string(nginx.file_in("state").unwrap()).unwrap();
+    text.lines().filter_map(|line| line.split(' ').nth(3)?.parse().ok()).collect()
+}
+
+#[test]
+fn a_reboot_with_the_clock_behind_goes_on_above_every_id() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let before = marked_id(&nginx);
+    reboot(&mut nginx, -6000);
+    assert!(nginx.next().unwrap() > before);
+}
+
+#[test]
+fn without_the_mark_such_a_reboot_goes_back() {
+    let mut nginx = host_with_clock("machine_id = 0, state_dir = false");
+    let before = nginx.await_id();
+    reboot(&mut nginx, -600_000);
+    assert!(nginx.next().unwrap() < before);
+    assert_eq!(nginx.file_in("state"), None);
+}
+
+#[test]
+fn a_reboot_with_the_clock_far_behind_refuses_until_it_is_set_and_never_lowers_the_mark() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let before = marked_id(&nginx);
+    reboot(&mut nginx, -3_600_000);
+    assert_has(&nginx.next().unwrap_err(), "clock_backwards clock moved backwards by 3");
+    assert!(mark_records(&nginx).into_iter().max().unwrap() > unix_ms(before));
+    nginx.set_clock(0);
+    assert!(nginx.await_id() > before);
+}
+
+#[test]
+fn a_quick_reboot_waits_out_the_mark_so_that_ids_stay_truthful() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let before = marked_id(&nginx);
+    reboot(&mut nginx, 0);
+    let id = nginx.next().unwrap();
+    assert!(id > before && unix_ms(id) <= os::now_ms() + 11);
+}
+
+#[test]
+fn real_clock_steps_are_ridden_out_or_refused_and_are_logged_once() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let first = nginx.await_id();
+    nginx.set_clock(-9000);
+    let second = nginx.next().unwrap();
+    let stats = nginx.stats();
+    assert!(second > first && stats["rollbacks"] == 1 && stats["lead_ms"].as_u64() > Some(0), "{stats}");
+
+    nginx.set_clock(-600_000);
+    (0..100).for_each(|_| assert_has(&nginx.next().unwrap_err(), "clock_backwards"));
+    assert_eq!(nginx.stats()["errors"]["clock_backwards"], 100);
+    nginx.set_clock(0);
+    assert!(nginx.next().unwrap() > second);
+
+    nginx.await_log("IDs go on from the last one");
+    let log = nginx.log();
+    assert_eq!(log.matches("IDs go on from the last one").count(), 1);
+    assert!((1..5).contains(&log.matches("refusing IDs (clock_backwards)").count()));
+}
+
+#[test]
+fn the_mark_stays_ahead_while_any_process_runs() {
+    let (nginx, checker) = (Nginx::started("machine_id = 0"), Arc::default());
+    let followers = Follower::each_worker(&checker, &nginx);
+    signal(followers[0].pid, libc::SIGSTOP);
+    let id = followers[1].outlast(3000);
+    wait_until("the mark", || mark_records(&nginx).into_iter().max() > Some(unix_ms(id)));
+    signal(followers[0].pid, libc::SIGCONT);
+}
+
+#[test]
+fn a_write_that_is_cut_short_leaves_the_mark_whole() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let before = marked_id(&nginx);
+    nginx.crash();
+    // A writer replaces a lowest record.
+    let records = mark_records(&nginx);
+    let lowest = (0..records.len()).min_by_key(|&index| records[index]).unwrap();
+    overwrite(&nginx.file_in("state").unwrap(), 512 * lowest as u64, b"snowflake mark 1 99999");
+    reboot(&mut nginx, -6000);
+    assert!(nginx.next().unwrap() > before);
+}
+
+#[test]
+fn a_mark_that_cannot_be_trusted_is_an_error_until_it_is_deleted() {
+    let mut nginx = host_with_clock("machine_id = 0");
+    let mark = nginx.file_in("state").unwrap();
+    let whole = fs::read_to_string(&mark).unwrap();
+    let newer = whole.replace("mark 1 ", "mark 2 ");
+    let cases =
+        [("", "damaged"), (&whole[..3000], "damaged"), (&"x".repeat(4096), "damaged"), (&newer, "format 2")];
+    for (content, cause) in cases {
+        nginx.crash();
+        fs::write(&mark, content).unwrap();
+        reboot(&mut nginx, 0);
+        assert_has(&nginx.await_refusal("state_dir_unusable"), cause);
+    }
+    fs::remove_file(mark).unwrap();
+    nginx.await_id();
+}
+
+#[test]
+fn a_read_only_state_dir_is_an_error_with_the_cure() {
+    let mut nginx = Nginx::new("machine_id = 0");
+    chmod(&nginx.path("state"), 0o555);
+    nginx.start();
+    assert_has(&nginx.await_refusal("state_dir_unusable"), "permission denied. Mend that, or set state_dir");
+    nginx.await_log("refusing IDs (state_dir_unusable)");
+    chmod(&nginx.path("state"), 0o777);
+    nginx.await_id();
+}
+
+#[test]
+fn requests_are_served_while_the_marks_disk_is_stalled_or_full() {
+    for (fault, line) in [("disk.stall", "the mark's disk does not answer"), ("disk.full", "No space left")] {
+        let (mut nginx, checker) = (Nginx::new("machine_id = 0").with_disk(), Arc::default());
+        nginx.start();
+        let follower = Follower::new(&checker, &nginx);
+        fs::write(nginx.path(fault), "").unwrap();
+        nginx.await_log(line);
+        follower.outlast(2500);
+        assert!(nginx.stats()["mark_failures"].as_u64() > Some(0));
+        nginx.reload();
+        nginx.next().unwrap();
+
+        fs::remove_file(nginx.path(fault)).unwrap();
+        marked_id(&nginx);
+        drop(follower);
+        checker.assert_flawless();
+    }
+}
+
+#[test]
+fn deleting_the_state_under_load_refuses_nothing_and_repeats_nothing() {
+    let (mut nginx, checker) = (Nginx::started("machine_id = 0"), Arc::default());
+    let mut followers = Follower::each_worker(&checker, &nginx);
+    nginx.reload();
+    followers.extend(Follower::each_worker(&checker, &nginx));
+    for _ in 0..10 {
+        nginx.empty("runtime");
+        for follower in &followers {
+            assert!(unix_ms(follower.outlast(50)) <= os::now_ms() + 11);
+        }
+    }
+    drop(followers);
+    checker.assert_flawless();
+    nginx.await_log("was deleted, damaged or reset");
+}
+
+#[test]
+fn a_new_state_starts_above_the_old_one_with_the_clock_behind() {
+    for options in ["machine_id = 0", "machine_id = 0, state_dir = false"] {
+        let mut nginx = host_with_clock(options);
+        let before = nginx.await_id();
+        nginx.set_clock(-5000);
+        nginx.empty("runtime");
+        wait_until("a new state", || nginx.stats()["state_replacements"] == 1);
+        assert!(nginx.next().unwrap() > before);
+    }
+}
+
+#[test]
+fn a_process_that_slept_through_a_whole_state_file_starts_above_it() {
+    let (mut nginx, checker) = (Nginx::new("machine_id = 0, layout = 'fleet'").with_clock(), Arc::default());
+    nginx.start();
+    let followers = Follower::each_worker(&checker, &nginx);
+    signal(followers[0].pid, libc::SIGSTOP);
+    nginx.empty("runtime");
+    followers[1].outlast(500);
+    let before = marked_id(&nginx);
+    signal(followers[1].pid, libc::SIGSTOP);
+    nginx.set_clock(-3000);
+    nginx.empty("runtime");
+    signal(followers[0].pid, libc::SIGCONT);
+    wait_until("a new state", || nginx.file_in("runtime").is_some());
+    assert!(nginx.await_id() > before);
+    signal(followers[1].pid, libc::SIGCONT);
+    drop(followers);
+    checker.assert_unique_and_increasing();
+}
+
+#[test]
+fn a_damaged_state_is_replaced_and_the_mark_guards_the_new_one() {
+    let damages: [fn(&Path); 5] = [
+        |path| fs::write(path, "").unwrap(),
+        |path| fs::File::options().write(true).open(path).unwrap().set_len(5000).unwrap(),
+        |path| overwrite(path, 0, &[0x5a; 4096]),
+        |path| overwrite(path, 40_000, &[0x5a; 4096]),
+        // From another boot, which may not have written its last pages.
+        |path| overwrite(path, 16, &[0x5a; 8]),
+    ];
+    let mut nginx = host_with_clock("machine_id = 0");
+    for damage in damages {
+        let (before, path) = (marked_id(&nginx), nginx.file_in("runtime").unwrap());
+        let old = fs::File::open(&path).unwrap();
+        nginx.crash();
+        damage(&path);
+        nginx.set_clock(nginx.offset_ms - 1000);
+        nginx.start();
+        assert!(nginx.next().unwrap() > before);
+        assert_eq!(old.metadata().unwrap().nlink(), 0);
+    }
+}
+
+#[test]
+fn a_worker_outlives_the_truncation_of_its_state() {
+    let nginx = host_with_clock("machine_id = 0");
+    let (before, workers) = (marked_id(&nginx), nginx.worker_pids());
+    wait_until("the worker to be idle", || os::now_ms() > unix_ms(before) + 200);
+    fs::write(nginx.file_in("runtime").unwrap(), "").unwrap();
+    assert!(nginx.await_id() > before);
+    assert_eq!(nginx.worker_pids(), workers);
+}
+
+#[test]
+fn a_state_of_a_newer_format_or_behind_a_symlink_is_refused_and_left_alone() {
+    let mut nginx = Nginx::started("machine_id = 0");
+    let path = nginx.file_in("runtime").unwrap();
+    assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
+    nginx.crash();
+    overwrite(&path, 8, &2u64.to_ne_bytes());
+    let newer = fs::read(&path).unwrap();
+    nginx.start();
+    assert_has(&nginx.await_refusal("runtime_dir_unusable"), "format 2, from a newer snowflake");
+
+    std::os::unix::fs::symlink(nginx.path("target"), nginx.path("link")).unwrap();
+    fs::hard_link(&path, nginx.path("target")).unwrap();
+    fs::rename(nginx.path("link"), &path).unwrap();
+    assert_has(&nginx.await_refusal("symbolic link"), "set runtime_dir");
+    assert_eq!(fs::read(nginx.path("target")).unwrap(), newer);
+
+    fs::remove_file(path).unwrap();
+    nginx.await_id();
+}
+
+/// Runs shell commands in a folder, with mounts of their own, and then asks for a generator there.
+fn new_generator_after(commands: &str) -> String {
+    let lua = "print(select(2, require('snowflake').new(1, { runtime_dir = '.', state_dir = false })))";
+    let dir = rig::scratch();
+    let mut command = Command::new("unshare");
+    command.args([
+        if os::uid() == 0 { "-m" } else { "-rm" },
+        "sh",
+        "-ec",
+        &format!("{commands}; luajit -e \"{lua}\""),
+    ]);
+    command
+        .env("LUA_PATH", format!("{TOP}/lua/?.lua"))
+        .env("LUA_CPATH", format!("{TOP}/target/release/?.so"));
+    rig::run(command.current_dir(dir.path()))
+}
+
+#[test]
+fn a_full_runtime_dir_is_an_error_and_no_sigbus() {
+    let said = new_generator_after("mount -t tmpfs -o size=16k none \"$PWD\"; cd \"$PWD\"");
+    assert_has(&said, "No space left on device");
+    assert_has(&said, "runtime_dir_unusable");
+}
+
+#[test]
+fn another_users_state_is_refused() {
+    let file = "f=snowflake-0-1577836800000-1-41-10-12.state; touch $f";
+    let said = new_generator_after(&format!("{file}; chown 12345 $f || mount --bind /etc/passwd $f"));
+    assert_has(&said, "it belongs to user");
+}

@@ -1,0 +1,144 @@
+//! Reads every ID that the servers give, and finds the ones that repeat or come out of order.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use super::nginx::{self, Line, Nginx};
+use super::{signal, wait_for, wait_until};
+
+#[derive(Default)]
+pub struct Checker {
+    pub ids: AtomicU64,
+    /// Runs of consecutive IDs, as first and last.
+    runs: Mutex<Vec<(u64, u64)>>,
+    /// The highest ID of each host and node, from answers that have ended.
+    highest: Mutex<HashMap<(u16, u64), u64>>,
+    pub disorder: Mutex<Vec<String>>,
+    /// The host, when its answer began and ended, and what it said.
+    pub refusals: Mutex<Vec<(u16, Instant, Instant, String)>>,
+}
+
+pub fn node(id: u64) -> u64 {
+    id >> 12 & 1023
+}
+
+pub fn unix_ms(id: u64) -> u64 {
+    (id >> 22) + 1_577_836_800_000
+}
+
+impl Checker {
+    /// Reads one answer of `host`. Each ID must be above all of its node that were known before `ask`.
+    pub fn read<I: IntoIterator<Item = Line>>(&self, host: u16, ask: impl FnOnce() -> I) {
+        let (began, mut highest) = (Instant::now(), self.highest.lock().unwrap().clone());
+        let (mut runs, mut refusals) = (Vec::<(u64, u64)>::new(), Vec::new());
+        for line in ask() {
+            match (line, runs.last_mut()) {
+                (Ok(id), Some((_, last))) if id == *last + 1 && id & 4095 != 0 => *last = id,
+                (Ok(id), _) => runs.push((id, id)),
+                (Err(refusal), _) => refusals.push(refusal),
+            }
+        }
+        for &(first, last) in &runs {
+            if let Some(before) = highest.insert((host, node(first)), last).filter(|&before| before >= first)
+            {
+                self.disorder.lock().unwrap().push(format!("{first} came after {before}"));
+            }
+            self.ids.fetch_add(last - first + 1, SeqCst);
+        }
+        let mut known = self.highest.lock().unwrap();
+        for (key, id) in highest {
+            known.entry(key).and_modify(|known| *known = id.max(*known)).or_insert(id);
+        }
+        self.runs.lock().unwrap().extend(runs);
+        refusals.dedup_by(|a, b| a.split(' ').next() == b.split(' ').next());
+        self.refusals
+            .lock()
+            .unwrap()
+            .extend(refusals.into_iter().map(|text| (host, began, Instant::now(), text)));
+    }
+
+    pub fn duplicates(&self) -> u64 {
+        let mut runs = self.runs.lock().unwrap();
+        runs.sort_unstable();
+        let mut next = 0;
+        let overlap = |&(first, last): &(u64, u64)| {
+            let repeated = next.min(last + 1).saturating_sub(first);
+            next = next.max(last + 1);
+            repeated
+        };
+        runs.iter().map(overlap).sum()
+    }
+
+    #[track_caller]
+    pub fn assert_unique_and_increasing(&self) {
+        assert!(self.ids.load(SeqCst) > 0);
+        assert_eq!(self.duplicates(), 0, "duplicates");
+        assert_eq!(self.disorder.lock().unwrap().first(), None);
+    }
+
+    #[track_caller]
+    pub fn assert_flawless(&self) {
+        self.assert_unique_and_increasing();
+        assert_eq!(self.refusals.lock().unwrap().first(), None);
+    }
+}
+
+/// Reads an endless answer in the background, and so keeps its worker issuing.
+pub struct Follower {
+    pub pid: i32,
+    latest: Arc<AtomicU64>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Follower {
+    pub fn new(checker: &Arc<Checker>, nginx: &Nginx) -> Self {
+        let host = nginx.port;
+        let (latest, stop) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicBool::new(false)));
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let (checker, seen, stopped) = (checker.clone(), latest.clone(), stop.clone());
+        let thread = std::thread::spawn(move || {
+            checker.read(host, || {
+                let ids = wait_for("an answer", || nginx::ids(host, u32::MAX.into(), 200, false));
+                sender.send(ids.pid).unwrap();
+                let note = |line: &Line| line.iter().for_each(|&id| seen.store(id, SeqCst));
+                ids.inspect(note).take_while(|_| !stopped.load(SeqCst))
+            });
+        });
+        Self { pid: receiver.recv().unwrap(), latest, stop, thread: Some(thread) }
+    }
+
+    /// One for each worker that accepts connections.
+    pub fn each_worker(checker: &Arc<Checker>, nginx: &Nginx) -> Vec<Self> {
+        let (mut followers, pids) = (Vec::new(), nginx.worker_pids());
+        // The kernel prefers one worker, so each is left to accept alone in turn.
+        for &pid in &pids {
+            let others =
+                |number| pids.iter().filter(|&&other| other != pid).for_each(|&other| signal(other, number));
+            others(libc::SIGSTOP);
+            followers.push(Self::new(checker, nginx));
+            others(libc::SIGCONT);
+        }
+        followers
+    }
+
+    /// Waits until the answer has an ID from `ms` from now or later, and returns it.
+    #[track_caller]
+    pub fn outlast(&self, ms: u64) -> u64 {
+        let target = snowflake::os::now_ms() + ms;
+        wait_until("the worker to go on issuing", || unix_ms(self.latest.load(SeqCst)) >= target);
+        self.latest.load(SeqCst)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.stop.store(true, SeqCst);
+        if !std::thread::panicking() {
+            self.thread.take().unwrap().join().unwrap();
+        }
+    }
+}

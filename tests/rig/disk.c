@@ -1,0 +1,24 @@
+/* Preloaded into nginx: makes the disk hang or fill up while the file $DISK_FAULT.stall or .full exists. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int fault(const char *kind) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s.%s", getenv("DISK_FAULT"), kind);
+    return access(path, F_OK) == 0;
+}
+
+int fdatasync(int fd) {
+    while (fault("stall")) {
+        usleep(10000);
+    }
+    if (fault("full")) {
+        errno = ENOSPC;
+        return -1;
+    }
+    return (int)syscall(SYS_fdatasync, fd);
+}
