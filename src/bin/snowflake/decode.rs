@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 use snowflake::id::{Codec, Layout, time};
+use snowflake::os::now_ms;
 
+use crate::Outcome;
 use crate::input::{self, Block};
-use crate::output::{self, Out, note};
-use crate::{Outcome, now_ms};
+use crate::output::{self, Out, note, when};
 
 pub const DAY_MS: u64 = 86_400_000;
 
@@ -20,11 +21,6 @@ pub fn plausible(layout: &Layout) -> RangeInclusive<u64> {
     let first_days = (now.saturating_sub(layout.epoch) / 10).clamp(60_000, 30 * DAY_MS);
     let ids_at = |ms| layout.ids_of(layout.tick_at(ms).unwrap_or(0).min(layout.max_tick()));
     ids_at((layout.epoch + first_days).max(YEAR_2010)).0..=ids_at(now + DAY_MS).1
-}
-
-/// A time as a JSON value.
-pub fn when(unix_ms: u64) -> Value {
-    time::format(unix_ms).as_str().into()
 }
 
 fn describe(id: u64, codec: &Codec) -> Value {

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use serde_json::Value;
+use snowflake::id::time;
 
 pub type Out = BufWriter<StdoutLock<'static>>;
 
@@ -18,6 +19,11 @@ pub(crate) use note;
 /// For output after the exit status is known, which stands even if nobody reads on.
 pub fn unless_closed(written: io::Result<()>) -> io::Result<()> {
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// A time as a JSON value.
+pub fn when(unix_ms: u64) -> Value {
+    time::format(unix_ms).as_str().into()
 }
 
 /// A value as plain text. Names come from logs and from Redis, so they may not steer the terminal.
@@ -42,7 +48,6 @@ pub fn report(object: &Value, json: bool, out: &mut Out) -> io::Result<()> {
         return writeln!(out, "{object}");
     }
     for (name, value) in fields(object) {
-        let name = name.replace('_', " ");
         match value.as_array() {
             Some(rows) if rows.is_empty() => writeln!(out, "{name}: none")?,
             Some(rows) if rows[0].is_object() => write!(out, "{name}:\n{}", table(rows))?,
@@ -58,8 +63,9 @@ fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 fn table(rows: &[Value]) -> String {
     let mut lines = vec![String::new(); rows.len() + 1];
-    for (name, first) in fields(&rows[0]) {
-        let mut cells = vec![name.replace('_', " ")];
+    let fullest = rows.iter().max_by_key(|row| fields(row).count());
+    for (name, first) in fullest.into_iter().flat_map(fields) {
+        let mut cells = vec![name.clone()];
         cells.extend(rows.iter().map(|row| plain(&row[name])));
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).min(200);
         for (line, cell) in lines.iter_mut().zip(cells) {

@@ -23,7 +23,7 @@ pub struct Parser {
 
 impl Parser {
     pub fn new() -> Self {
-        let names = [r#""id":"#, r#""id_source":"#, r#""host":"#, r#""msec":"#, r#""request_time":"#];
+        let names = [r#""id":"#, r#""id_source":"#, r#""msec":"#, r#""request_time":"#, r#""host":"#];
         Self { fields: names.map(Finder::new), last_time: Default::default() }
     }
 
@@ -33,8 +33,11 @@ impl Parser {
     }
 
     fn json<'a>(&self, line: &'a [u8]) -> Option<Entry<'a>> {
-        let [id, source, host, ended, lasted] = self.fields.each_ref().map(|name| {
-            let value = line[name.find(line)? + name.needle().len()..].trim_ascii_start();
+        let mut value = line;
+        let [id, source, ended, lasted, host] = self.fields.each_ref().map(|name| {
+            // In our own order, each field comes soon after the last.
+            let after = |text: &'a [u8]| Some(&text[name.find(text)? + name.needle().len()..]);
+            value = after(value).or_else(|| after(line))?.trim_ascii_start();
             match value.strip_prefix(b"\"") {
                 Some(string) => Some(&string[..memchr::memchr(b'"', string)?]),
                 None => value.split(|byte| b",} ".contains(byte)).next(),
@@ -54,23 +57,24 @@ impl Parser {
             let parsed = jiff::Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", time).ok()?;
             self.last_time = (time.to_vec(), parsed.as_millisecond());
         }
-        let words = appended.rsplit(|byte| matches!(byte, b' ' | b'\t' | b'"'));
-        let mut values = words.filter(|word| !word.is_empty()).map(|word| match memchr::memchr(b'=', word) {
-            Some(label) => &word[label + 1..],
-            None => word,
-        });
-        let (id, source) = match values.next()? {
-            source @ (b"made" | b"inherited" | b"fallback") => {
-                (values.find(|id| !id.is_empty())?, Some(source))
-            }
-            id => (id, None),
+        let (id, source) = match last_value(appended) {
+            (rest, source @ (b"made" | b"inherited" | b"fallback")) => (last_value(rest).1, Some(source)),
+            (_, id) => (id, None),
         };
         Some(Entry { id, source, host: None, began: None, ended: Some(self.last_time.1) })
     }
 }
 
-/// Seconds, as nginx writes them.
+/// Splits off the last word, without its quotes or its `name=`.
+fn last_value(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = text.strip_suffix(b"\"").unwrap_or(text);
+    let (rest, word) = text.split_at(memchr::memrchr2(b' ', b'\t', text).unwrap_or(0));
+    (rest, word[memchr::memrchr2(b'"', b'=', word).map_or(0, |before| before + 1)..].trim_ascii_start())
+}
+
+/// From seconds. nginx writes three decimals, but a log shipper may drop the zeros at the end.
 fn milliseconds(seconds: &[u8]) -> Option<i64> {
-    let seconds: f64 = str::from_utf8(seconds).ok()?.parse().ok()?;
-    (0.0..1e12).contains(&seconds).then_some((seconds * 1000.0 + 0.5) as i64)
+    let (whole, length) = atoi_simd::parse_prefix_pos::<u32>(seconds).ok()?;
+    let decimals = seconds.iter().skip(length + 1).zip([100, 10, 1]);
+    Some(decimals.fold(i64::from(whole) * 1000, |ms, (digit, unit)| ms + i64::from(digit & 15) * unit))
 }

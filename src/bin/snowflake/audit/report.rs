@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BinaryHeap};
 use serde_json::{Value, json};
 
 use super::{Audit, Host, Record};
-use crate::decode::{DAY_MS, when};
+use crate::decode::DAY_MS;
+use crate::output::when;
 
 /// A host that uses a node again this soon after another one did has not handed it over.
 const AT_ONCE_MS: u64 = 60_000;
