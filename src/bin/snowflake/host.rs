@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use snowflake::error::{Error, Status};
 use snowflake::host::inspect::{self, Found};
-use snowflake::id::time;
+use snowflake::id::{Layout, time};
 use snowflake::options::Options;
 use snowflake::stats::{self, Stats};
 use snowflake::{Generator, os};
@@ -31,8 +31,9 @@ pub fn next(options: &Options, runtime_dir: &Path, count: u64, out: &mut Out) ->
 }
 
 /// Does `work` on each state file. One that fails does not stop the others.
-fn each_state(runtime_dir: &Path, mut work: impl FnMut(&Found) -> Outcome) -> Outcome {
-    let found = inspect::find(runtime_dir)?;
+fn each_state(runtime_dir: &Path, only: Option<Layout>, mut work: impl FnMut(&Found) -> Outcome) -> Outcome {
+    let mut found = inspect::find(runtime_dir)?;
+    found.retain(|found| only.is_none_or(|layout| layout.space() == found.layout.space()));
     if found.is_empty() {
         note!(
             "no state in {}: run as the workers' user or as root, with their --runtime-dir",
@@ -57,10 +58,11 @@ fn figures(stats: Stats) -> Map<String, Value> {
 }
 
 pub fn status(runtime_dir: &Path, json: bool, out: &mut Out) -> Outcome {
-    each_state(runtime_dir, |found| {
+    each_state(runtime_dir, None, |found| {
         let (host, leases) = found.stats()?;
         let mut state = json!({ "state": found.path.to_string_lossy(), "uid": found.uid });
-        figures(host).into_iter().for_each(|(name, value)| state[name] = value);
+        let shown = |(name, value): &(String, Value)| json || !name.starts_with("errors.") || *value != 0;
+        figures(host).into_iter().filter(shown).for_each(|(name, value)| state[name] = value);
         state["leases"] = leases.into_iter().map(figures).collect();
         output::report(&state, json, out)?;
         Ok(true)
@@ -72,7 +74,7 @@ pub fn holders(options: &Options, json: bool, out: &mut Out) -> Outcome {
     use output::when;
     use snowflake::lease::{Config, pool::Pool};
 
-    let config = Config::read(options, &snowflake::id::Layout::FLEET, 0)?;
+    let config = Config::read(options, &Layout::FLEET, 0)?;
     let mut pool = Pool::new(&config);
     let rows = pool.holders()?.into_iter().map(|holder| {
         json!({
@@ -93,8 +95,8 @@ pub fn holders(_: &Options, _: bool, _: &mut Out) -> Outcome {
     Err(usage("--redis needs a build with the Cargo feature \"redis\""))
 }
 
-pub fn reset(runtime_dir: &Path, force: bool, out: &mut Out) -> Outcome {
-    let well = each_state(runtime_dir, |found| {
+pub fn reset(runtime_dir: &Path, only: Option<Layout>, force: bool, out: &mut Out) -> Outcome {
+    let well = each_state(runtime_dir, only, |found| {
         let risk = found.ahead()?.map_or("no time ahead is at risk".into(), |(from, to)| {
             format!("IDs from {} to {} may repeat earlier ones", time::format(from), time::format(to))
         });

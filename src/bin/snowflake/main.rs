@@ -109,6 +109,9 @@ enum Command {
         /// Do it, although IDs may then repeat. Without this, only show the time at risk
         #[arg(long)]
         force: bool,
+        /// Only the state of this layout [default: all]
+        #[arg(long)]
+        layout: Option<String>,
         #[command(flatten)]
         runtime: Runtime,
     },
@@ -187,7 +190,10 @@ fn run(command: Command, out: &mut Out) -> Outcome {
             ];
             host::holders(&CodecArgs::default().options(more), json, out)
         }
-        Command::Reset { force, runtime } => host::reset(runtime.dir.as_ref(), force, out),
+        Command::Reset { force, layout, runtime } => {
+            let only = layout.is_some().then(|| CodecArgs { layout, format: None }.read()).transpose()?;
+            host::reset(runtime.dir.as_ref(), only.map(|codec| codec.layout), force, out)
+        }
     }
 }
 

@@ -1,0 +1,115 @@
+//! Logs as they really arrive give the result of the clean file.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::Value;
+
+use crate::audit::{combined_line, json_line};
+use crate::{NOON, folder, id, run, shell};
+
+/// Three lines in each format.
+fn logs() -> [String; 2] {
+    let ids = [0, 1, 2].map(|sequence| id(NOON, 1, sequence));
+    [
+        ids.map(|id| json_line(id, "made", "one", NOON, 0)).concat(),
+        ids.map(|id| combined_line(id, NOON)).concat(),
+    ]
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::none());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// Asserts that `audit` finds in `log` just what it finds in `clean`, and skips so many lines.
+#[track_caller]
+fn audits_as(log: impl AsRef<[u8]>, clean: &str, skipped: u64) {
+    let ran = run("audit --json", log);
+    ran.assert(0, &if skipped > 0 { format!("skipped {skipped} of") } else { String::new() });
+    let mut expected = run("audit --json", clean).json();
+    expected["skipped_lines"] = skipped.into();
+    assert_eq!(ran.json(), expected);
+}
+
+#[test]
+fn gzip_marks_and_a_missing_newline_change_nothing() {
+    for log in logs() {
+        let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let members = [gzip(&log[..100]), gzip(&log[100..])].concat();
+        for variant in [gzip(&log), members, gzip(&format!("\u{feff}{log}")), utf16, log.trim_end().into()] {
+            audits_as(&variant, &log, 0);
+            assert_eq!(run("annotate", &variant).out, run("annotate", &log).out);
+        }
+    }
+}
+
+#[test]
+fn crlf_blank_lines_and_other_encodings_are_copied_and_do_not_count() {
+    let mangle = |text: &str| -> Vec<u8> {
+        let text = text.replace('\n', "\r\n\r\n").replace("evil", "~").replace("GET", "~");
+        text.bytes().map(|byte| if byte == b'~' { 0xff } else { byte }).collect()
+    };
+    for log in logs() {
+        audits_as(mangle(&log), &log, 3);
+        assert_eq!(run("annotate", mangle(&log)).bytes, mangle(&run("annotate", &log).out));
+    }
+}
+
+#[test]
+fn a_cut_off_last_line_is_skipped() {
+    // Cut at a brace, a line of JSON passes for whole, and its ID is.
+    for log in logs().map(|log| log.replace("} ", "")) {
+        let clean: String = log.split_inclusive('\n').take(2).collect();
+        for end in (clean.len() + 1..log.len() - 30).step_by(13).chain(log.len() - 30..log.len() - 1) {
+            audits_as(&log[..end], &clean, 1);
+        }
+    }
+}
+
+#[test]
+fn the_front_of_an_id_is_not_annotated() {
+    let id = id(NOON, 1, 0).to_string();
+    let ran = run("annotate", format!("{id}\n{}", &id[..17]));
+    assert_eq!(ran.out.lines().last(), Some(&id[..17]));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_to_its_end_is_reported_and_the_rest_counts() {
+    let [json, combined] = logs();
+    let cut = &gzip(&json)[..json.len() - 10];
+    let dir =
+        folder(&[("cut.gz", cut), ("whole", combined.split_inclusive('\n').next_back().unwrap().as_bytes())]);
+    let audit = shell(&dir, "snowflake audit --json cut.gz missing . whole");
+    let annotate = shell(&dir, "snowflake annotate cut.gz missing . whole");
+    for name in ["cut.gz", "missing", "."] {
+        audit.assert(1, &format!("cannot read all of {name}: "));
+        annotate.assert(1, &format!("cannot read all of {name}: "));
+    }
+    assert_eq!((&audit.json()["ids"], annotate.out.lines().count()), (&Value::from(3), 3));
+}
+
+#[test]
+fn long_lines_are_read_and_endless_ones_pass_through() {
+    let [log, _] = logs();
+    let long = log.replace("evil", &"1 ".repeat(200_000));
+    audits_as(&long, &log, 0);
+    assert_eq!(run("annotate", &long).out.matches("id_decoded").count(), 3);
+
+    let endless = format!("{} ", id(NOON, 1, 0)).repeat(500_000);
+    audits_as(format!("{endless}\n{log}{endless}"), &log, 2);
+    let ran = run("annotate", format!("{endless}\n{log}"));
+    ran.assert(0, "copied as they are: 1");
+    assert!(ran.out == format!("{endless}\n{}", run("annotate", &log).out));
+}
+
+#[test]
+fn progress_shows_on_a_terminal() {
+    let dir = folder(&[("access.log", logs()[0].as_bytes())]);
+    for command in ["audit", "annotate"] {
+        let ran =
+            shell(&dir, &format!("TERM=xterm script -qec 'snowflake {command} access.log >out' /dev/null"));
+        assert!(ran.code == 0 && ran.out.contains(" B of "), "{ran:?}");
+    }
+}
