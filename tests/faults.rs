@@ -252,7 +252,9 @@ fn soak(title: &str, options: &[String], redis: Option<Redis>, faults: &[Fault])
         host.stop();
         let log = host.log();
         let crash = |line: &&str| {
-            line.contains("panicked") || line.contains("on signal") && !line.ends_with("signal 9")
+            line.contains("panicked")
+                || line.contains("runtime error")
+                || line.contains("on signal") && !line.ends_with("signal 9")
         };
         assert_eq!(log.lines().find(crash), None);
     }

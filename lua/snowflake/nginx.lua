@@ -29,11 +29,25 @@ function _M.worker_id()
     return _M.present and ngx.worker.id() or 0
 end
 
+---Whether a C function that cannot be yielded across, such as require or gsub, is on the stack.
+---ngx.sleep fails there too, but only after it has set a timer, which would wake the request later on.
+---@return boolean
+local function under_c_call()
+    for level = 2, math.huge do
+        local frame = debug.getinfo(level, "Sf")
+        if not frame then
+            break
+        elseif frame.what == "C" and frame.func ~= pcall and frame.func ~= xpcall then
+            return true
+        end
+    end
+    return false
+end
+
 ---Lets the worker serve others for a millisecond. False where the caller cannot yield.
 ---@return boolean
 function _M.sleep()
-    -- The first sees a C function on the stack, such as require; the second, a phase that forbids it.
-    return _M.present and coroutine.isyieldable() and (pcall(ngx.sleep, 0.001))
+    return _M.present and not under_c_call() and (pcall(ngx.sleep, 0.001))
 end
 
 ---@type any

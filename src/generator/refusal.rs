@@ -4,10 +4,7 @@ use super::wait::Patience;
 use crate::error::{Error, error};
 use crate::host::shared::LeaseSlot;
 use crate::id::time;
-use crate::protocol::{Issuer, Refusal};
-
-/// A floor nearer than this is waited for inside the call.
-const SHORT_HOLD_MS: u64 = 50;
+use crate::protocol::{Issuer, Refusal, SHORT_HOLD_MS};
 
 /// Whether a moment's wait cures it.
 pub fn passes(refusal: Refusal) -> bool {

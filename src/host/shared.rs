@@ -103,7 +103,7 @@ impl Shared {
 
     /// Starts above a deleted file. True if this is its direct successor, and so knows all that it did.
     pub fn inherit(&self, old: &Self) -> bool {
-        self.bounds.raise_floor(old.bounds.seal(), os::now_ms());
+        self.bounds.inherit(&old.bounds, os::now_ms());
         if !settle(&old.heir, self.id.load(SeqCst)) {
             return false;
         }

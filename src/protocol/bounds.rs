@@ -6,7 +6,10 @@ use crate::atomic::{AtomicU64, Ordering::SeqCst};
 pub const CHECK_MS: u64 = 10;
 
 /// The longest that a floor is waited out: a little more than the mark's lead.
-pub const HOLD_MS: u64 = 2100;
+const HOLD_MS: u64 = 2100;
+
+/// A hold shorter than this is waited for inside a call.
+pub const SHORT_HOLD_MS: u64 = 50;
 
 #[repr(C)]
 #[derive(Default)]
@@ -29,6 +32,16 @@ impl Bounds {
     pub fn raise_floor(&self, floor: u64, now: u64) {
         if floor > self.floor() {
             self.hold.store(floor.min(now + HOLD_MS), SeqCst);
+            self.floor.fetch_max(floor, SeqCst);
+        }
+    }
+
+    /// Starts above a deleted file. A lead that is more than borrowing goes on, as it did there.
+    pub fn inherit(&self, old: &Self, now: u64) {
+        let floor = old.seal();
+        if floor > self.floor() {
+            let hold = if floor < now + SHORT_HOLD_MS { floor } else { old.hold.load(SeqCst) };
+            self.hold.fetch_max(hold, SeqCst);
             self.floor.fetch_max(floor, SeqCst);
         }
     }

@@ -9,7 +9,7 @@ mod counter;
 mod grant;
 mod issuer;
 
-pub use bounds::{Bounds, CHECK_MS, HOLD_MS};
+pub use bounds::{Bounds, CHECK_MS, SHORT_HOLD_MS};
 pub use counter::Counter;
 pub use grant::{Grant, Range, Ticket};
 pub use issuer::{Issuer, Memory, Refusal, Run};

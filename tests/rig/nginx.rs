@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -19,6 +19,7 @@ pub struct Nginx {
     pub workers: usize,
     /// Every process stays in the first master's group.
     group: Option<i32>,
+    launchers: Vec<u32>,
     preload: Option<PathBuf>,
     pub offset_ms: i64,
 }
@@ -86,6 +87,7 @@ impl Nginx {
             options: options.into(),
             workers: 2,
             group: None,
+            launchers: Vec::new(),
             preload: None,
             offset_ms: 0,
         }
@@ -185,7 +187,9 @@ impl Nginx {
                 ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")),
             );
         }
-        run(&mut command);
+        let mut launcher = command.stderr(Stdio::null()).spawn().expect("use `make test`");
+        self.launchers.push(launcher.id());
+        assert!(launcher.wait().unwrap().success());
         self.group = Some(self.master());
     }
 
@@ -311,11 +315,16 @@ impl Nginx {
 impl Drop for Nginx {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let (log, processes) = (self.log(), self.processes());
+            let log = self.log();
             let lines: Vec<_> =
                 log.lines().filter(|line| line.contains("snowflake") || !line.contains("[notice]")).collect();
-            eprintln!("{processes:?}\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+            eprintln!("{}", lines[lines.len().saturating_sub(30)..].join("\n"));
         }
         self.crash();
+        // libfaketime leaves these behind a process that does not exit by itself.
+        for pid in self.launchers.iter().filter(|_| self.preload.is_some()) {
+            let _ = ["faketime_shm", "sem.faketime_sem"]
+                .map(|name| fs::remove_file(format!("/dev/shm/{name}_{pid}")));
+        }
     }
 }
