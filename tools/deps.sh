@@ -90,10 +90,10 @@ search_paths() {
     echo "export LUA_CPATH=\"\${LUA_CPATH:+\$LUA_CPATH;}$lib/lua/$1/?.so;;\""
 }
 
-# installed NAME: links bin/NAME to the program on PATH, if there is one.
+# installed NAME: makes bin/NAME run the program on PATH, if there is one. A link would break valgrind.
 installed() {
     local path
-    path=$(command -v "$1") && ln -sf "$path" "$DEPS/bin/$1"
+    path=$(command -v "$1") && echo "exec \"$path\" \"\$@\"" | script "$1"
 }
 
 # program NAME PACKAGES [LUA_VERSION [COMMAND]]: the installed NAME, or else a wrapper around Debian's.
