@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::host::shared::LeaseSlot;
 use crate::host::state::State;
-use crate::host::tally::Event;
+use crate::host::tally::{Event, Tally};
 use crate::id::{Layout, Parts};
 use crate::os;
 
@@ -80,13 +80,17 @@ impl Stats {
         fields.into_iter().filter(|(_, id)| *id >= 0).for_each(|(name, id)| self.number(name, id as u64));
     }
 
+    pub(crate) fn add_tally(&mut self, tally: &Tally) {
+        EVENTS.into_iter().for_each(|(name, event)| self.number(name, tally.events(event)));
+        tally.errors().for_each(|(code, count)| self.number(&format!("errors.{code}"), count));
+    }
+
     pub(crate) fn of_host(state: &State, layout: &Layout, now: u64) -> Self {
         let (mut stats, shared) = (Self::default(), state.shared());
         let newest = state.counters().iter().map(|counter| counter.last.load(Relaxed)).max().unwrap_or(0);
         let (newest_ms, _) = layout.span(layout.tick_of(newest).min(layout.max_tick()));
         stats.number("lead_ms", newest_ms.max(shared.bounds.floor()).saturating_sub(now));
-        EVENTS.into_iter().for_each(|(name, event)| stats.number(name, shared.tally.events(event)));
-        shared.tally.errors().for_each(|(code, count)| stats.number(&format!("errors.{code}"), count));
+        stats.add_tally(&shared.tally);
 
         stats.text("state_dir", shared.mark.dir.get());
         if let mark @ 1.. = shared.mark.synced.load(Relaxed) {

@@ -153,7 +153,10 @@ impl Generator {
     pub fn stats(&self, now: Option<f64>) -> Result<Stats> {
         let (layout, clock) = (&self.codec.layout, self.injected(now)?.unwrap_or_else(os::now_ms));
         let mut stats = Stats::of_generator(layout, self.ready(now).is_ok());
-        let Ok(Some(state)) = self.state() else { return Ok(stats) };
+        let Ok(Some(state)) = self.state() else {
+            self.with_tally(|tally| stats.add_tally(tally));
+            return Ok(stats);
+        };
         let memory = self.memory(&state).ok();
         if let Some((node, _)) = memory.and_then(|memory| self.issuer.node(&memory).ok()) {
             stats.add_node(&layout.split(layout.join(0, node, 0)));

@@ -1,0 +1,34 @@
+# The C client, natively and under valgrind, and the header's own example.
+use v5.26;
+use warnings;
+use lib 't/lib';
+use Harness;
+use Test::More;
+
+my $dir = scratch_dir();
+my $library = "$TOP/target/release";
+
+sub compile {
+    my ($source, $program) = @_;
+    my $flags = "-Wall -Wextra -Werror -g -pthread -Iinclude -L$library -Wl,-rpath,$library";
+    is system("cc $source $flags -lsnowflake -o $dir/$program"), 0, "$program compiles without a warning";
+}
+
+compile('t/client.c', 'client');
+my $state = "$dir/snowflake-$>-1577836800000-1-41-10-12.state";
+like scalar qx{$dir/client $dir $state 2>&1}, qr/^ok\n\z/m, 'threads and forks repeat nothing, and misuse is refused';
+
+# A child inherits the memory of threads that it does not have, so only the parent is checked for leaks.
+my $valgrind = 'valgrind -q --fair-sched=yes --leak-check=full';
+my $report = qx{$valgrind --child-silent-after-fork=yes $dir/client $dir $dir/none 2>&1};
+is $report, "ok\n", 'it is clean under valgrind';
+
+my ($example) = read_file('include/snowflake.h') =~ /\n \*\n((?: \*(?:     .*)?\n)+)/;
+$example =~ s/^ \*//mg;
+$example =~ s/NULL\}/"runtime_dir", "$dir", "state_dir", "$dir", NULL}/;
+my $includes = join '', map { "#include <$_.h>\n" } qw(inttypes snowflake stdio);
+write_file("$dir/example.c", "${includes}int main(void) {\n$example}\n");
+compile("$dir/example.c", 'example');
+is qx{$dir/example} >> 12 & 1023, 96, "the header's example prints an ID of machine 3";
+
+done_testing;

@@ -1,0 +1,137 @@
+# Each worker's node, and workers that come and go.
+use lib 't/lib';
+use Snowflake;
+
+add_block_preprocessor(sub {
+    my ($block) = @_;
+    $block->set_value(config => ($block->config // '') . <<~'END');
+        location = /node { content_by_lua_block {
+            local snowflake = require "snowflake"
+            ngx.print(ngx.worker.id(), " has node ", (select(2, snowflake.parse(snowflake.next_id()))))
+        } }
+        location = /issue {
+            lua_http10_buffering off;
+            content_by_lua_block { require("issuers").serve() }
+        }
+        END
+});
+
+run_tests();
+
+__DATA__
+
+=== TEST 1: under machine_id = 0, every worker's node is its ngx.worker.id()
+--- lua
+local lines = require("spec").each_worker "/node"
+table.sort(lines)
+ngx.say(table.concat(lines, ", "))
+--- response_body
+0 has node 0, 1 has node 1, 2 has node 2, 3 has node 3
+
+
+
+=== TEST 2: the machine ID sits above the worker
+--- options
+machine_id = "31"
+--- lua
+local lines = require("spec").each_worker "/node"
+table.sort(lines)
+ngx.say(table.concat(lines, ", "))
+--- response_body
+0 has node 992, 1 has node 993, 2 has node 994, 3 has node 995
+
+
+
+=== TEST 3: more workers than the field holds share nodes, repeat nothing, and log one notice
+--- options
+machine_id = 0, layout = { worker_bits = 1 }
+--- lua
+local lines = require("spec").each_worker "/node"
+table.sort(lines)
+ngx.say(table.concat(lines, ", "))
+ngx.say(require("issuers").count_duplicates(require("issuers").start(4)))
+--- response_body
+0 has node 0, 1 has node 1, 2 has node 0, 3 has node 1
+0
+--- grep_error_log eval: qr/\[notice\].*?\K2 worker IDs, so further workers share them/
+--- grep_error_log_out
+2 worker IDs, so further workers share them
+
+
+
+=== TEST 4: old and new workers issue side by side after HUP
+--- lua
+local issuers = require "issuers"
+local old = issuers.start(4)
+os.execute("kill -HUP " .. require("ngx.process").get_master_pid())
+ngx.say(issuers.count_duplicates(issuers.start(8, old)))
+--- response_body
+0
+
+
+
+=== TEST 5: a worker that takes over from a killed one goes on above it, though that one had borrowed
+--- options
+machine_id = 0, max_borrow_ms = 5000, layout = { sequence_bits = 2 }
+--- config
+location = /burst { content_by_lua_block { ngx.print(require("snowflake").next_ids(4000)[4000]) } }
+location = /one { content_by_lua_block { ngx.print(require("snowflake").next_id()) } }
+--- lua
+local snowflake, spec = require "snowflake", require "spec"
+local last = {}
+local ids, pids = spec.each_worker "/burst"
+for _, id in ipairs(ids) do
+    last[select(2, snowflake.parse(id))] = snowflake.to_int64(id)
+end
+local victim = pids[pids[1] == ngx.worker.pid() and 2 or 1]
+os.execute("kill -KILL " .. victim)
+spec.wait_for("the worker to die", function()
+    return not io.open("/proc/" .. victim)
+end)
+for _, id in ipairs(spec.each_worker "/one") do
+    ngx.say(snowflake.to_int64(id) > last[select(2, snowflake.parse(id))])
+end
+--- response_body
+true
+true
+true
+true
+--- error_log
+exited on signal 9
+
+
+
+=== TEST 6: the privileged agent issues as worker 0
+--- no_init
+--- http_config
+lua_shared_dict seen 1m;
+init_by_lua_block { assert(require("ngx.process").enable_privileged_agent()) }
+init_worker_by_lua_block {
+    if require("ngx.process").type() == "privileged agent" then
+        local snowflake = require "snowflake"
+        snowflake.init { machine_id = 1, runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false }
+        ngx.shared.seen:set("node", snowflake.describe(snowflake.next_id()).node)
+    end
+}
+--- lua
+ngx.say(require("spec").wait_for("the agent", function()
+    return ngx.shared.seen:get "node"
+end))
+--- response_body
+32
+
+
+
+=== TEST 7: stats are the host's, from any worker
+--- config
+location = /fall { content_by_lua_block { require("snowflake.worker").fell_back "a test" } }
+location = /count { content_by_lua_block { ngx.print(require("snowflake").stats().request_fallbacks) } }
+--- lua
+local spec = require "spec"
+spec.each_worker "/fall"
+ngx.say(table.concat(spec.each_worker "/count", " "))
+--- response_body
+4 4 4 4
+--- grep_error_log: instead of an ID: a test
+--- grep_error_log_out
+instead of an ID: a test
