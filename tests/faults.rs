@@ -83,8 +83,8 @@ impl Run {
         }
         let workers = host.worker_pids();
         let worker = workers.get(pick % workers.len().max(1));
-        // Redis refuses a newcomer whose clock is 3 s off, so a leased host's steps stay short of that.
-        let clock = |offset: i64| if leased { offset.clamp(-2500, 2500) } else { offset };
+        // A leased host cannot come back with its clock 3 s off, or further ahead than its TTL.
+        let clock = |offset: i64| if leased { offset.clamp(-2500, 1000) } else { offset };
         match fault {
             Reload => {
                 host.workers = 2 + pick % 3;
@@ -179,9 +179,11 @@ fn make_room(host: &mut Nginx) {
 
 fn load(port: u16, mut random: fastrand::Rng, checker: &Checker, done: &AtomicBool) {
     while !done.load(SeqCst) {
-        let (bursts, count) = (1 << random.u32(..8), 1 << random.u32(..13));
+        // Under libfaketime each reading of the clock is slow, so it takes batches to spend the sequence.
+        let batch = random.bool();
+        let (bursts, count) = (1 << random.u32(..7), 1 << random.u32(..if batch { 17 } else { 10 }));
         checker.read(port, || {
-            let answer = nginx::ids(port, bursts, count, random.bool());
+            let answer = nginx::ids(port, bursts, count, batch);
             if answer.is_none() {
                 pause(5);
             }
