@@ -9,7 +9,7 @@ local trace = {}
 -- The upstream notes the header and echoes it, as many applications do.
 function trace.upstream()
     local id = ngx.req.get_headers(0)["X-Request-Id"]
-    saw:rpush("ids", type(id) == "table" and table.concat(id, "+") or id or "none")
+    trace.note(type(id) == "table" and table.concat(id, "+") or id or "none")
     ngx.header["X-Request-Id"] = id
     ngx.exit(tonumber(ngx.var.arg_status) or 204)
 end
