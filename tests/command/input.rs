@@ -69,6 +69,17 @@ fn a_cut_off_last_line_is_skipped() {
 }
 
 #[test]
+fn lines_that_have_run_together_are_skipped() {
+    for log in logs() {
+        let (first, rest) = log.split_once('\n').unwrap();
+        for front in [&first[..first.len() - 5], &first[..first.len() - 150]] {
+            audits_as(format!("{front}{first}\n{rest}"), rest, 1);
+        }
+        run("audit", log.replace('\n', "\r")).assert(1, "no IDs");
+    }
+}
+
+#[test]
 fn the_front_of_an_id_is_not_annotated() {
     let id = id(NOON, 1, 0).to_string();
     let ran = run("annotate", format!("{id}\n{}", &id[..17]));

@@ -33,6 +33,10 @@ impl Parser {
     }
 
     fn json<'a>(&self, line: &'a [u8]) -> Option<Entry<'a>> {
+        // Where a cut-off line has the next one joined to it, the fields of the two would mix.
+        if self.fields[1].find_iter(line).nth(1).is_some() {
+            return None;
+        }
         let mut value = line;
         let [id, source, ended, lasted, host] = self.fields.each_ref().map(|name| {
             // In our own order, each field comes soon after the last.
@@ -51,8 +55,13 @@ impl Parser {
     /// `... [time] "request" status bytes "referer" "agent" ... ID [source]`
     fn combined<'a>(&mut self, line: &'a [u8]) -> Option<Entry<'a>> {
         let mut quotes = memchr::memchr_iter(b'"', line);
-        let time: &[u8; 26] = line[..quotes.next()?].strip_suffix(b"] ")?.last_chunk()?;
+        let (before, request) = line.split_at(quotes.next()?);
+        let time: &[u8; 26] = before.strip_suffix(b"] ")?.last_chunk()?;
         let appended = &line[quotes.nth(4)? + 1..];
+        // Two lines joined, again.
+        if quotes.next().is_some() && memchr::memmem::find(request, b"] \"").is_some() {
+            return None;
+        }
         if self.last_time.0 != time {
             let parsed = jiff::Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", time).ok()?;
             self.last_time = (time.to_vec(), parsed.as_millisecond());
