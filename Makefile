@@ -2,11 +2,13 @@
 # make demo     a gateway on loopback, its request IDs and its log; `make run` keeps it up
 # make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
 # make soak     the fault run, for DURATION seconds from SEED
-# make install  see docs/install.md
+# make install  with `make uninstall` and `make dist`, in docs/install.md
 #
 # Tools that this machine lacks are unpacked into $(DEPS). Nothing is installed system-wide but by `install`.
 
 export DEPS ?= $(CURDIR)/target/deps
+# Every recipe looks in target, whatever the user's Cargo settings say.
+export CARGO_TARGET_DIR := $(CURDIR)/target
 CARGO ?= cargo
 DURATION ?= 600
 SEED ?= 1
@@ -14,10 +16,11 @@ SEED ?= 1
 # $(call with,GROUP) COMMAND runs a command with a group of tools at hand.
 with = tools/deps.sh $(1) && . "$(DEPS)/env" &&
 
-.PHONY: all modules demo run test soak bench lint header clean
+.PHONY: all modules demo run test soak bench lint header clean install uninstall dist rock
 
 all:
 	$(CARGO) build --release --locked
+	@touch -c target/release/snowflake
 
 # The mlua modules are the same crate with other features, so they build in a folder of their own.
 modules: module-5.3 module-5.4
@@ -62,3 +65,35 @@ lint:
 
 clean:
 	$(CARGO) clean
+
+# Installing runs cargo only if a source is newer than the last build, since root often has no cargo.
+SOURCES = Cargo.toml Cargo.lock build.rs $(shell find src -type f)
+MODULE = $(patsubst %,target/lua/%/snowflake_native.so,$(filter 5.3 5.4,$(LUA_VERSION)))
+build = $(MAKE) $(1) || { echo "Run 'make $(1)' first, as a user who has cargo." >&2; exit 1; }
+
+target/release/snowflake: $(SOURCES)
+	+@$(call build,all)
+
+target/lua/%/snowflake_native.so: $(SOURCES)
+	+@$(call build,module-$*)
+
+install: target/release/snowflake $(MODULE)
+	@tools/install.sh
+
+uninstall:
+	@tools/install.sh uninstall
+
+VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST = snowflake-$(VERSION)-linux-$(shell uname -m)
+
+dist: target/release/snowflake $(MODULE)
+	mkdir -p target/dist
+	tar -czf target/dist/$(DIST).tar.gz --transform 's,^,$(DIST)/,' --owner 0 --group 0 --mode a+rX,go-w \
+		$^ target/release/libsnowflake.so lua include/snowflake.h nginx-conf tools/install.sh docs *.md LICENSE
+
+# For the rockspec, which names the three folders.
+rock: $(or $(MODULE),target/release/snowflake)
+	mkdir -p "$(LUADIR)" "$(LIBDIR)" "$(CONFDIR)"
+	cp -R lua/. "$(LUADIR)"
+	cp $(or $(MODULE),target/release/libsnowflake.so) "$(LIBDIR)"
+	cp nginx-conf/snowflake.conf "$(CONFDIR)"
