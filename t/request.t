@@ -117,17 +117,15 @@ location = /hooks {
     content_by_lua_block { ngx.say "ok" }
 }
 --- lua
--- Notes each hook that a finished trace runs through, and each trace that gives up inside one.
+-- A trace that is aborted is tried again, so only finished ones count. A stitch is a call left uncompiled.
 local request, util = require "snowflake.request", require "jit.util"
 local hooks = { [request.start] = "start", [request.header_filter] = "header_filter", [request.log] = "log" }
-local compiled, aborted, recording = {}, {}, nil
+local result, recording = {}, nil
 jit.flush()
 jit.attach(function(_, func) recording = hooks[func] or recording end, "record")
-jit.attach(function(event, trace, _, _, reason)
-    if recording and event == "stop" and util.traceinfo(trace).linktype ~= "stitch" then
-        compiled[recording] = true
-    elseif recording and event ~= "start" then
-        aborted[#aborted + 1] = recording .. " " .. event .. " " .. tostring(reason)
+jit.attach(function(event, trace)
+    if recording and event == "stop" and result[recording] ~= "stitched" then
+        result[recording] = util.traceinfo(trace).linktype == "stitch" and "stitched" or "compiled"
     end
     recording = nil
 end, "trace")
@@ -136,6 +134,6 @@ end, "trace")
 for _ = 1, 4000 do
     require("spec").get "/hooks"
 end
-ngx.say(compiled.start, " ", compiled.header_filter, " ", compiled.log, " ", table.concat(aborted, ", "))
---- response_body eval
-"true true true \n"
+ngx.say(result.start, " ", result.header_filter, " ", result.log)
+--- response_body
+compiled compiled compiled
