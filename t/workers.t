@@ -60,10 +60,17 @@ ngx.say(require("issuers").count_duplicates(require("issuers").start(4)))
 
 
 === TEST 4: old and new workers issue side by side after HUP
+--- init
+# A worker may not signal its master, so it asks by making a file.
+if (!fork) {
+    Harness::wait_for('the request', sub { -e "$ENV{TEST_NGINX_STATE_DIR}/reload" });
+    kill 'HUP', Harness::read_file("$ENV{TEST_NGINX_SERVROOT}/logs/nginx.pid") + 0;
+    POSIX::_exit(0);
+}
 --- lua
 local issuers = require "issuers"
 local old = issuers.start(4)
-os.execute("kill -HUP " .. require("ngx.process").get_master_pid())
+assert(io.open(require("snowflake").stats().state_dir .. "/reload", "w")):close()
 ngx.say(issuers.count_duplicates(issuers.start(8, old)))
 --- response_body
 0
@@ -101,24 +108,21 @@ exited on signal 9
 
 
 
-=== TEST 6: the privileged agent issues as worker 0
+=== TEST 6: a process with no worker ID, as OpenResty's privileged agent is, issues as worker 0
 --- no_init
 --- http_config
-lua_shared_dict seen 1m;
-init_by_lua_block { assert(require("ngx.process").enable_privileged_agent()) }
 init_worker_by_lua_block {
-    if require("ngx.process").type() == "privileged agent" then
-        local snowflake = require "snowflake"
-        snowflake.init { machine_id = 1, runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false }
-        ngx.shared.seen:set("node", snowflake.describe(snowflake.next_id()).node)
-    end
+    local id = ngx.worker.id
+    ngx.worker.id = function() end
+    require("snowflake").init { machine_id = 1, runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false }
+    ngx.worker.id = id
 }
 --- lua
-ngx.say(require("spec").wait_for("the agent", function()
-    return ngx.shared.seen:get "node"
-end))
+local lines = require("spec").each_worker "/node"
+table.sort(lines)
+ngx.say(table.concat(lines, ", "))
 --- response_body
-32
+0 has node 32, 1 has node 32, 2 has node 32, 3 has node 32
 
 
 

@@ -31,7 +31,7 @@ impl Bounds {
 
     pub fn raise_floor(&self, floor: u64, now: u64) {
         if floor > self.floor() {
-            self.hold.store(floor.min(now + HOLD_MS), SeqCst);
+            self.hold.store(floor.saturating_add(1).min(now + HOLD_MS), SeqCst);
             self.floor.fetch_max(floor, SeqCst);
         }
     }

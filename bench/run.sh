@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs the benchmarks and prints the tables of docs/performance.md.
+#
+#   bench/run.sh [PART...]      parts: library, request, logs
+set -euo pipefail
+
+[ $# -gt 0 ] || set -- library request logs
+for part; do
+    echo "bench: $part" >&2
+    "$(dirname "$0")/$part.sh"
+done | awk -F '\t' '
+    BEGIN { print "| Work | Ours (ns) | Beside | Its (ns) | Times as fast |\n| --- | --- | --- | --- | --- |" }
+    { gsub(/\|/, "\\|") }
+    NF == 4 { printf "| %s | %s | %s | %s | %.2f |\n", $1, $2, $3, $4, $4 / $2 }
+    NF == 2 { rest = rest sprintf("| %s | %s |\n", $1, $2) }
+    END { printf "\n| Also | |\n| --- | --- |\n%s", rest }'
