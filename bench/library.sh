@@ -43,7 +43,7 @@ LUA_PATH="$top/lua/?.lua;$top/bench/?.lua" LUA_CPATH="$top/target/lua/5.4/?.so" 
 redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 300000 --csv EVAL "return redis.call('INCR', KEYS[1])" 1 counter |
     awk -F '"' 'END { printf "A central counter in Redis (`EVAL`, 50 clients on loopback)\t%d IDs a second, %d µs each\n", $4, $6 * 1000 }'
 
-coproc holders { "$native" holders "$RUNTIME_DIR" "$REDIS_URL"; }
+coproc holders { "$native" holders "$RUNTIME_DIR" "$REDIS_URL" 2> "$prefix/logs/holders.log"; }
 head -n 1 <&"${holders[0]}"
 cpu=$(redis_info 'used_cpu_sys|used_cpu_user') commands=$(redis_info total_commands_processed)
 sleep 10

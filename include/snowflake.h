@@ -89,6 +89,20 @@ typedef struct {
   int32_t sequence;
 } SfParts;
 
+// A time that the caller keeps up to date, laid out as the start of nginx's `ngx_time_t`.
+typedef struct {
+  long seconds;
+  size_t milliseconds;
+} SfCachedTime;
+
+// A buffer for one ID after another. Zero it before its first use.
+typedef struct {
+  // The ID in `bytes` divided by 100, if that is decimal, or else 0.
+  uint64_t hundreds;
+  size_t length;
+  uint8_t bytes[20];
+} SfText;
+
 // One call's patience. Zero it before the call's first attempt.
 typedef struct {
   // Set where waiting blocks a server that has other work.
@@ -186,12 +200,11 @@ SfStatus sf_create(const char *const *options, SfGenerator **generator);
 // The second half of `sf_new`. After a failure the generator keeps trying in the background.
 SfStatus sf_start(const SfGenerator *generator);
 
-// The next ID, or -1 if that needs `sf_attempt`. `cached_ms` is the millisecond of the caller's cached
-// time, if it has one: no ID is then older than that time.
-int64_t sf_try_next(const SfGenerator *generator, uint32_t cached_ms);
+// The next ID, or -1 if that needs `sf_attempt`. No ID is older than `cached`, which may be NULL.
+int64_t sf_try_next(const SfGenerator *generator, const SfCachedTime *const *cached);
 
-// `sf_try_next` and `sf_format` in one call. Returns the length, or 0 if there is no ID.
-int32_t sf_try_text(const SfGenerator *generator, uint32_t cached_ms, char *text);
+// The same, written into `text`. Returns the length, or 0 if there is no ID.
+int32_t sf_try_text(const SfGenerator *generator, const SfCachedTime *const *cached, SfText *text);
 
 // Fills the start of `ids` without blocking. If `made` is 0, pause and call again with the same `wait`.
 SfStatus sf_attempt(const SfGenerator *generator,

@@ -79,15 +79,8 @@ function _M.new(node_id, options)
     return made
 end
 
----@return string?, string?, string?
-function _M.next_id()
-    return worker.generator:next_id()
-end
-
----@return snowflake.int64?, string?, string?
-function _M.next_int64()
-    return worker.generator:next_int64()
-end
+_M.next_id = worker.next_id
+_M.next_int64 = worker.next_int64
 
 ---@param n integer at most 1,000,000
 ---@return string[]?, string?, string?

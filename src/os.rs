@@ -3,18 +3,16 @@
 use std::hash::Hasher;
 use std::time::{Duration, Instant};
 
-#[inline]
-fn clock(which: libc::clockid_t) -> (u64, u64) {
+/// A fraction of the shortest tick.
+const NAP: Duration = Duration::from_micros(200);
+
+/// Through libc, where tools such as libfaketime can step it.
+fn milliseconds(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write. The call cannot fail for the clocks that we name.
-    unsafe { libc::clock_gettime(which, &mut time) };
-    (time.tv_sec as u64, time.tv_nsec as u64)
-}
-
-fn milliseconds(which: libc::clockid_t) -> u64 {
-    let (seconds, nanoseconds) = clock(which);
+    unsafe { libc::clock_gettime(clock, &mut time) };
     // A time before 1970 is before every epoch.
-    if (seconds as i64) < 0 { 0 } else { seconds * 1000 + nanoseconds / 1_000_000 }
+    u64::try_from(time.tv_sec).map_or(0, |seconds| seconds * 1000 + time.tv_nsec as u64 / 1_000_000)
 }
 
 /// The precise system clock, in Unix milliseconds.
@@ -28,28 +26,27 @@ pub fn uptime_ms() -> u64 {
 }
 
 /// A number below 2^44 that changes whenever the system clock steps, and at least every 10 ms. It comes from
-/// the kernel's coarse clock, which is several times cheaper than the precise one.
+/// the kernel's coarse clock and bypasses libc, which makes it several times cheaper than the precise one.
 #[inline]
 pub fn jiffy() -> u64 {
-    let (seconds, nanoseconds) = clock(libc::CLOCK_REALTIME_COARSE);
-    seconds << 10 | nanoseconds >> 20
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    (time.tv_sec << 10 | time.tv_nsec >> 20) as u64
 }
 
 /// Whether `condition` came true within `ms`.
 pub fn wait_until(ms: u64, mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_millis(ms);
+    let (began, limit) = (Instant::now(), Duration::from_millis(ms));
     while !condition() {
-        if Instant::now() >= deadline {
+        if began.elapsed() >= limit {
             return false;
         }
-        nap();
+        std::thread::sleep((began.elapsed() / 8).clamp(NAP, 100 * NAP));
     }
     true
 }
 
-/// Sleeps for a fraction of the shortest tick.
 pub fn nap() {
-    std::thread::sleep(Duration::from_micros(200));
+    std::thread::sleep(NAP);
 }
 
 /// Never 0, which the shared state uses for "none".

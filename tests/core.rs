@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use snowflake::error::Status;
 use snowflake::id::step::{Policy, Position, Step, step};
-use snowflake::id::{Codec, Format, Layout, time};
+use snowflake::id::{Codec, Format, Layout, text::Text, time};
 use snowflake::{Generator, Wait};
 
 const NOW: u64 = 1_800_000_000_000;
@@ -88,6 +88,15 @@ proptest! {
             Format::Decimal => prop_assert_eq!(&text, &a.to_string()),
             Format::Hex => prop_assert_eq!(&text, &format!("{a:016x}")),
             Format::Base32 => prop_assert_eq!(text.cmp(&codec.text(b)), a.cmp(&b)),
+        }
+    }
+
+    #[test]
+    fn a_burst_is_written_as_single_ids_are(first in numbers(), formats in prop::collection::vec(formats(), 1..4)) {
+        let mut text = Text::default();
+        for (id, format) in (first..first + 400).zip(formats.iter().flat_map(|&format| [format; 3]).cycle()) {
+            let length = text.write(format, id);
+            prop_assert_eq!(&text.bytes[..length], Codec::new(Layout::DEFAULT, format).text(id).into_bytes());
         }
     }
 

@@ -31,6 +31,15 @@ typedef struct {
   int32_t sequence;
 } SfParts;
 typedef struct {
+  long seconds;
+  size_t milliseconds;
+} SfCachedTime;
+typedef struct {
+  uint64_t hundreds;
+  size_t length;
+  uint8_t bytes[20];
+} SfText;
+typedef struct {
   bool brief;
   uint32_t attempts;
   uint64_t since;
@@ -56,8 +65,8 @@ SfStatus sf_ordinal(const char *name, uint32_t *ordinal);
 SfAbi sf_abi(void);
 SfStatus sf_create(const char *const *options, SfGenerator **generator);
 SfStatus sf_start(const SfGenerator *generator);
-int64_t sf_try_next(const SfGenerator *generator, uint32_t cached_ms);
-int32_t sf_try_text(const SfGenerator *generator, uint32_t cached_ms, char *text);
+int64_t sf_try_next(const SfGenerator *generator, const SfCachedTime *const *cached);
+int32_t sf_try_text(const SfGenerator *generator, const SfCachedTime *const *cached, SfText *text);
 SfStatus sf_attempt(const SfGenerator *generator,
                     SfWait *wait,
                     double now,

@@ -11,14 +11,12 @@ local BATCH = 4096
 local NO_TIME = 0 / 0
 
 -- Scratch space. Nothing yields between a call that fills one of these and the read.
-local text = ffi.new "char[24]"
----@type any, any, any, any, any
-local parts, ids, made, lent, cached_time =
-    ffi.new "SfParts",
-    ffi.new("int64_t[?]", BATCH),
-    ffi.new "uint32_t[1]",
-    ffi.new "const char *[1]",
-    nginx.cached_time
+---@type any, any, any
+local text, issued, parts = ffi.new "char[24]", ffi.new "SfText", ffi.new "SfParts"
+---@type any, any, any
+local ids, made, lent = ffi.new("int64_t[?]", BATCH), ffi.new "uint32_t[1]", ffi.new "const char *[1]"
+
+local issued_bytes, cached_time = issued.bytes, nginx.cached_time
 local int64, uint64, wait_type = ffi.typeof "int64_t", ffi.typeof "uint64_t", ffi.typeof "SfWait"
 
 ---@class snowflake.Ffi: snowflake.Native
@@ -82,12 +80,12 @@ function _M.start(generator)
 end
 
 function _M.try_text(generator)
-    local length = C.sf_try_text(generator, cached_time[0].msec, text)
-    return length > 0 and ffi_string(text, length) or nil
+    local length = C.sf_try_text(generator, cached_time, issued)
+    return length > 0 and ffi_string(issued_bytes, length) or nil
 end
 
 function _M.try_int64(generator)
-    local id = C.sf_try_next(generator, cached_time[0].msec)
+    local id = C.sf_try_next(generator, cached_time)
     return id >= 0 and id or nil
 end
 
@@ -162,9 +160,16 @@ local function id_text(codec)
     return ffi_string(text, C.sf_format(codec, parts.id, text))
 end
 
+-- On a busy server most log lines have the time of the one before.
+local last_ms, last_time
+
 local function time_text()
-    C.sf_format_time(parts.unix_ms, text)
-    return ffi_string(text, 24)
+    local unix_ms = tonumber(parts.unix_ms)
+    if unix_ms ~= last_ms then
+        C.sf_format_time(unix_ms, text)
+        last_ms, last_time = unix_ms, ffi_string(text, 24)
+    end
+    return last_time
 end
 
 _M.to_string = decoder(id_text)

@@ -9,12 +9,11 @@ local _M = { present = ngx ~= nil and ngx.get_phase ~= nil }
 local ffi, C
 if jit then
     ffi, C = require "ffi", require "snowflake.library"
-    _M.cached_time = { [0] = { msec = 0 } }
 end
 
 if _M.present then
-    -- What ngx.now() reads, without its call and its division.
-    ffi.cdef 'extern struct { long sec; unsigned long msec; } *sf_ngx_time[1] asm("ngx_cached_time");'
+    -- The address of what ngx.now() reads, so that an ID takes one C call and not two.
+    ffi.cdef 'extern const SfCachedTime *sf_ngx_time[1] asm("ngx_cached_time");'
     _M.cached_time = ffi.C.sf_ngx_time
 end
 

@@ -49,11 +49,21 @@ pub extern "C" fn sf_free(generator: Option<Box<Generator>>) {
 /// longer than that.
 #[unsafe(no_mangle)]
 pub extern "C" fn sf_next(generator: Option<&Generator>, id: Option<&mut i64>) -> Status {
-    guard(|| {
-        let out = required("id", id)?;
-        *out = required("generator", generator)?.next()?;
-        Ok(())
-    })
+    #[cold]
+    #[inline(never)]
+    extern "C" fn wait_for_next(generator: Option<&Generator>, id: Option<&mut i64>) -> Status {
+        guard(|| required("generator", generator)?.fill(std::slice::from_mut(required("id", id)?)))
+    }
+    match (generator, id) {
+        (Some(generator), Some(out)) => match generator.try_next(0) {
+            Some(id) => {
+                *out = id as i64;
+                Status::Ok
+            }
+            None => wait_for_next(Some(generator), Some(out)),
+        },
+        (generator, id) => wait_for_next(generator, id),
+    }
 }
 
 /// Fills `ids` with `count` increasing IDs, blocking as `sf_next` does. After a failure, use none of them.

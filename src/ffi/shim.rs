@@ -1,13 +1,12 @@
 //! What a binding for an event loop needs besides: calls that never block.
 
-use std::ffi::c_char;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::{c_char, c_long};
 
-use super::codec::{decode, sf_format};
+use super::codec::decode;
 use super::generator::array;
 use super::{guard, lend, options, required, string};
 use crate::error::Status;
-use crate::id::{Codec, Parts};
+use crate::id::{Codec, Parts, text::Text};
 use crate::{Generator, Wait, log, os};
 
 /// Changes whenever a function or a type in this header does.
@@ -48,23 +47,32 @@ pub extern "C" fn sf_start(generator: Option<&Generator>) -> Status {
     guard(|| required("generator", generator)?.start())
 }
 
-/// The next ID, or -1 if that needs `sf_attempt`. `cached_ms` is the millisecond of the caller's cached
-/// time, if it has one: no ID is then older than that time.
-#[unsafe(no_mangle)]
-pub extern "C" fn sf_try_next(generator: Option<&Generator>, cached_ms: u32) -> i64 {
-    let id = catch_unwind(AssertUnwindSafe(|| generator?.try_next(cached_ms)));
-    id.ok().flatten().map_or(-1, |id| id as i64)
+/// A time that the caller keeps up to date, laid out as the start of nginx's `ngx_time_t`.
+#[repr(C)]
+pub struct CachedTime {
+    seconds: c_long,
+    milliseconds: usize,
 }
 
-/// `sf_try_next` and `sf_format` in one call. Returns the length, or 0 if there is no ID.
+fn low_bits(cached: Option<&&CachedTime>) -> u32 {
+    cached.map_or(0, |time| (time.seconds << 10) as u32 | time.milliseconds as u32)
+}
+
+/// The next ID, or -1 if that needs `sf_attempt`. No ID is older than `cached`, which may be NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sf_try_text(
+pub extern "C" fn sf_try_next(generator: Option<&Generator>, cached: Option<&&CachedTime>) -> i64 {
+    generator.and_then(|generator| generator.try_next(low_bits(cached))).map_or(-1, |id| id as i64)
+}
+
+/// The same, written into `text`. Returns the length, or 0 if there is no ID.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_try_text(
     generator: Option<&Generator>,
-    cached_ms: u32,
-    text: *mut c_char,
+    cached: Option<&&CachedTime>,
+    text: Option<&mut Text>,
 ) -> i32 {
-    // SAFETY: the header's conventions.
-    unsafe { sf_format(generator.map(Generator::codec), sf_try_next(generator, cached_ms), text) }
+    let Some((generator, text)) = generator.zip(text) else { return 0 };
+    generator.try_next(low_bits(cached)).map_or(0, |id| text.write(generator.codec().format, id) as i32)
 }
 
 /// Fills the start of `ids` without blocking. If `made` is 0, pause and call again with the same `wait`.

@@ -5,6 +5,7 @@ mod permit;
 mod refusal;
 mod wait;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -66,32 +67,31 @@ impl Generator {
         &self.codec
     }
 
-    /// The next ID, if it needs no waiting. [`Self::attempt`] tells why not.
+    /// The next ID, if it needs no waiting. Never panics. [`Self::attempt`] tells why not.
     ///
-    /// `cached_ms` is the millisecond of a clock that the caller keeps, such as nginx's. When it changes the
+    /// `cached` is the low bits of a clock that the caller keeps, such as nginx's. When it changes the
     /// precise clock is read again, so that no ID is older than the caller's own idea of now.
     #[inline]
-    pub fn try_next(&self, cached_ms: u32) -> Option<u64> {
-        let moment = os::jiffy() ^ u64::from(cached_ms) << 44;
+    pub fn try_next(&self, cached: u32) -> Option<u64> {
+        let moment = os::jiffy() ^ u64::from(cached) << 44;
         self.permit.next(moment, self.max_sequence).or_else(|| self.renew_permit(moment))
     }
 
+    /// A panic here is caught, so that the callers need no guard on their fast path. The attempt that they
+    /// make next meets it again, and reports it.
     #[cold]
+    #[inline(never)]
     fn renew_permit(&self, moment: u64) -> Option<u64> {
-        let state = self.host()?.state().ok()??;
-        let run = self.claim(&state, None, 1).ok()?;
+        let claim = || {
+            let state = self.host()?.state().ok()??;
+            self.claim(&state, None, 1).ok().map(|run| (state, run))
+        };
+        let (state, run) = catch_unwind(AssertUnwindSafe(claim)).ok()??;
         // SAFETY: our tie keeps the current state mapped, and a replaced one keeps its addresses.
         unsafe {
             self.permit.renew(moment, run.first & !self.max_sequence, &state.counters()[run.node as usize])
         };
         Some(run.first)
-    }
-
-    /// The next ID. Blocks for the clock if it must.
-    #[inline]
-    pub fn next(&self) -> Result<i64> {
-        let mut id = [0];
-        self.try_next(0).map_or_else(|| self.fill(&mut id).map(|()| id[0]), |id| Ok(id as i64))
     }
 
     /// Fills `ids`. Blocks for the clock if it must.

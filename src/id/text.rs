@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use lexical_write_integer::ToLexical;
+
 /// Crockford's alphabet. Its first sixteen symbols are those of hex.
 const SYMBOLS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 
@@ -44,12 +46,7 @@ impl Format {
     #[inline]
     pub fn write(self, id: u64, out: &mut [u8; 20]) -> usize {
         match self {
-            Self::Decimal => {
-                let mut buffer = itoa::Buffer::new();
-                let digits = buffer.format(id).as_bytes();
-                out[..digits.len()].copy_from_slice(digits);
-                digits.len()
-            }
+            Self::Decimal => id.to_lexical(out).len(),
             // Bit 5 lowers a letter and is already set in a digit.
             Self::Hex => write_symbols(id, 4, 0x20, &mut out[..16]),
             Self::Base32 => write_symbols(id, 5, 0, &mut out[..13]),
@@ -89,6 +86,32 @@ impl Format {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(Self::NAMED[*self as usize].0)
+    }
+}
+
+/// A buffer for one ID after another. Zero it before its first use.
+#[repr(C)]
+#[derive(Default)]
+pub struct Text {
+    /// The ID in `bytes` divided by 100, if that is decimal, or else 0.
+    hundreds: u64,
+    length: usize,
+    pub bytes: [u8; 20],
+}
+
+impl Text {
+    /// As [`Format::write`]. In a burst, most IDs differ from the one before in their last two digits alone.
+    #[inline]
+    pub fn write(&mut self, format: Format, id: u64) -> usize {
+        let hundreds = if format == Format::Decimal { id / 100 } else { 0 };
+        match self.bytes.get_mut(..self.length).and_then(|digits| digits.last_chunk_mut()) {
+            Some(tail) if hundreds != 0 && hundreds == self.hundreds => {
+                let rest = (id % 100) as u8;
+                *tail = [b'0' + rest / 10, b'0' + rest % 10];
+            }
+            _ => (self.hundreds, self.length) = (hundreds, format.write(id, &mut self.bytes)),
+        }
+        self.length
     }
 }
 

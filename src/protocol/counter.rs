@@ -18,7 +18,16 @@ impl Counter {
     /// The next ID of the tick that starts at `tick_start`, if the counter is still in it and it has one left.
     #[inline]
     pub fn follow(&self, tick_start: u64, max_sequence: u64) -> Option<u64> {
-        let next = |last: u64| (last.wrapping_sub(tick_start) < max_sequence).then(|| last + 1);
-        self.last.fetch_update(Relaxed, Relaxed, next).ok().map(|last| last + 1)
+        loop {
+            let last = self.last.load(Relaxed);
+            if last.wrapping_sub(tick_start) >= max_sequence {
+                return None;
+            }
+            if self.last.compare_exchange(last, last + 1, Relaxed, Relaxed).is_ok() {
+                return Some(last + 1);
+            }
+            // Taking turns an ID at a time moves the cache line for each. Let the winner have a run.
+            (0..16).for_each(|_| std::hint::spin_loop());
+        }
     }
 }

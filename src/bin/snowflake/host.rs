@@ -24,8 +24,11 @@ pub fn next(options: &Options, runtime_dir: &Path, count: u64, out: &mut Out) ->
             "user {uid} has counters of its own: IDs can repeat if it uses this node, unless you run as it"
         );
     }
-    for _ in 0..count {
-        writeln!(out, "{}", codec.text(generator.next()? as u64))?;
+    let mut batch = [0; 1024];
+    for done in (0..count).step_by(batch.len()) {
+        let ids = &mut batch[..(count - done).min(1024) as usize];
+        generator.fill(ids)?;
+        ids.iter().try_for_each(|&id| writeln!(out, "{}", codec.text(id as u64)))?;
     }
     Ok(true)
 }
