@@ -60,7 +60,7 @@ lint:
 	diff -u lua/snowflake/cdef.lua target/header/lua/snowflake/cdef.lua
 	$(call with,lint) stylua --check $$(git ls-files '*.lua')
 	$(call with,lint) luacheck -q $$(git ls-files '*.lua')
-	$(call with,lint) lua-language-server --check . --checklevel=Warning --logpath=target/luals
+	$(call with,lint) lua-language-server --check lua --configpath="$(CURDIR)/.luarc.json" --checklevel=Warning --logpath=target/luals
 	$(call with,lint) shellcheck -x .ci/run $$(git ls-files '*.sh')
 
 clean:

@@ -31,9 +31,12 @@ url=http://127.0.0.1:$port
 start_nginx "$url/bare" < <(sed "s/:PORT/:$port/" "$top/bench/library.conf")
 curl -fsS --noproxy '*' "$url/calls"
 
-for path in bare id leased; do
-    wrk -t1 -c4 -d5s -s "$top/bench/tail.lua" "$url/$path" | sed -n "s/^p99.9 /$path /p"
-done | awk '{ us[$1] = $2 } END {
+# The median of nine alternating runs each.
+for _ in {1..9}; do
+    for path in bare id leased; do
+        wrk -t1 -c4 -d1s -s "$top/bench/tail.lua" "$url/$path" | sed -n "s/^p99.9 /$path /p"
+    done
+done | sort -k2n | awk '++runs[$1] == 5 { us[$1] = $2 } END {
     printf "Request latency at the 99.9th percentile: no ID, with the mark, with a lease\t%d, %d, %d µs\n",
         us["bare"], us["id"], us["leased"] }'
 

@@ -54,5 +54,6 @@ row() {
     printf '%s\t%s\t%s\t%s\n' "$1" "$(median "$2")" "$3" "$(median "$4")"
 }
 
-row "request.start() and add_header" our_header "add_header \$request_id" peer_header
-row "the same, decoded into the JSON log" our_log "the same log line with \$request_id" peer_log
+row "Added to a request: \`request.start()\` and \`add_header\`" our_header "\`add_header \$request_id\`" peer_header
+row "The same with \`request.header_filter()\` instead" our_filter "\`add_header \$request_id\`" peer_header
+row "The first, decoded into the JSON log" our_log "the same log line with \`\$request_id\`" peer_log

@@ -18,7 +18,7 @@ ffi.cdef [[
 
 local bench = {}
 local race, time = measure.race, ffi.new "bench_time"
-local EPOCH = 1577836800000
+local EPOCH, int64 = 1577836800000, ffi.typeof "int64_t"
 
 local function wall_ns()
     ffi.C.clock_gettime(1, time)
@@ -39,17 +39,21 @@ local function textbook()
         ms = now_ms()
     end
     last = ms
-    return tostring(bit.bor(bit.lshift(ms - EPOCH + 0LL, 22), 4096, sequence)):sub(1, -3)
+    return tostring(bit.bor(bit.lshift(int64(ms - EPOCH), 22), 4096, sequence)):sub(1, -3)
 end
 
 local function unchecked_parse(text)
     local id = ffi.C.strtoull(text, nil, 10)
-    return tonumber(bit.rshift(id, 22)) + EPOCH, tonumber(bit.band(bit.rshift(id, 12), 1023)), tonumber(bit.band(id, 4095))
+    return tonumber(bit.rshift(id, 22)) + EPOCH,
+        tonumber(bit.band(bit.rshift(id, 12), 1023)),
+        tonumber(bit.band(id, 4095))
 end
 
 -- Uses all three results.
 local function summed(parse)
-    return assert(loadstring "local parse = ... return function(id) local a, b, c = parse(id) return a + b + c end")(parse)
+    return assert(
+        loadstring "local parse = ... return function(id) local a, b, c = parse(id) return a + b + c end"
+    )(parse)
 end
 
 local function with_dirs(options)
@@ -58,7 +62,9 @@ local function with_dirs(options)
 end
 
 local function method(options)
-    return assert(loadstring "local it = ... return function() return it:next_id() end")(assert(snowflake.new(with_dirs(options))))
+    return assert(loadstring "local it = ... return function() return it:next_id() end")(
+        assert(snowflake.new(with_dirs(options)))
+    )
 end
 
 local function batch_from_rest()
@@ -89,13 +95,13 @@ local function sustained()
             turns = turns + 1
         end
     end)
-    -- Spend the borrowing first, or it would count as speed.
-    assert(snowflake.next_ids(200000))
+    ngx.sleep(0.02)
     local began, turns_before = wall_ns(), turns
     for _ = 1, 1e6 do
         assert(snowflake.next_id())
     end
-    local elapsed = wall_ns() - began
+    -- Borrowed time is not speed.
+    local elapsed = wall_ns() - began + snowflake.stats().lead_ms * 1e6
     running = false
     ngx.thread.wait(other)
     ngx.say(("A million IDs, sustained\t%.1f\tthe layout's cap\t%.1f"):format(elapsed / 1e6, 1e6 / 4096))
@@ -105,7 +111,15 @@ end
 function bench.calls()
     measure.print = ngx.say
     local minimal = require "minimal"
-    race("`next_id` in a worker", nil, snowflake.next_id, "minimal C module", minimal, "textbook LuaJIT", textbook)
+    race(
+        "`next_id` in a worker",
+        nil,
+        snowflake.next_id,
+        "minimal C module",
+        minimal,
+        "textbook LuaJIT",
+        textbook
+    )
     ngx.say(bench.started)
     repeat
         ngx.sleep(0.01)
@@ -120,7 +134,13 @@ function bench.calls()
     for index = 1, 2000 do
         ids[index] = snowflake.to_string(snowflake.to_int64(snowflake.next_id()) / 2000 * math.random(2000))
     end
-    race("`parse` of a string", ids, summed(snowflake.parse), "`strtoull` and shifts", summed(unchecked_parse))
+    race(
+        "`parse` of a string",
+        ids,
+        summed(snowflake.parse),
+        "`strtoull` and shifts",
+        summed(unchecked_parse)
+    )
 
     race("`next_int64` in a worker", nil, snowflake.next_int64)
     race("`next_id` as hex", nil, method { machine_id = 2, format = "hex" })

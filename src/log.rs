@@ -1,6 +1,5 @@
 //! Lines for the operator. They go to standard error, unless an adapter collects them for a better place.
 
-use std::io::Write;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Mutex, OnceLock};
 
@@ -28,7 +27,9 @@ pub(crate) fn write(level: Level, message: &str) {
 fn print((level, text): Line) {
     let (time, pid) = (crate::id::time::format(crate::os::now_ms()), std::process::id());
     let level = format!("{level:?}").to_lowercase();
-    let _ = std::io::stderr().write_all(format!("{time} [{level}] {pid}: {text}\n").as_bytes());
+    // The standard library's handle has a lock, which a fork could leave held.
+    let _ =
+        rustix::io::write(rustix::stdio::stderr(), format!("{time} [{level}] {pid}: {text}\n").as_bytes());
 }
 
 /// The oldest line not yet taken. From the first call on, lines wait for this function.

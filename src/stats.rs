@@ -101,8 +101,7 @@ impl Stats {
     }
 
     pub(crate) fn of_lease(slot: &LeaseSlot) -> Self {
-        let range = slot.grant.range();
-        let remaining = range.map_or(0, |range| range.until.saturating_sub(os::now_ms()));
+        let (range, remaining) = (slot.grant.range(), slot.remaining_ms());
         let mut stats = Self(vec![("lease.held".into(), Value::Flag(remaining > 0))]);
         range.iter().for_each(|range| stats.number("lease.machine_id", range.machine));
         stats.number("lease.remaining_ms", remaining);

@@ -31,4 +31,12 @@ write_file("$dir/example.c", "${includes}int main(void) {\n$example}\n");
 compile("$dir/example.c", 'example');
 is qx{$dir/example} >> 12 & 1023, 96, "the header's example prints an ID of machine 3";
 
+my $port = free_port();
+start_redis($port);
+my $redis = qq{"redis.url", "redis://127.0.0.1:$port", "redis.range.lo", "700", "redis.range.hi", "700"};
+write_file("$dir/leased.c", read_file("$dir/example.c") =~ s/"machine_id", "3"/$redis/r);
+compile("$dir/leased.c", 'leased');
+is qx{$dir/leased 2>$dir/log} >> 12 & 1023, 700, 'C can lease a machine ID';
+like read_file("$dir/log"), qr/machine ID 700 granted.*\n.*machine ID 700 released/, 'and gives it back at exit';
+
 done_testing;

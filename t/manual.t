@@ -6,14 +6,10 @@ use lib 't/lib';
 use CPAN::Meta::YAML;
 use Gateway;
 use Harness;
-use POSIX qw(_exit);
 use Test::More;
 
 my $port = free_port();
 my $url = "redis://127.0.0.1:$port";
-my $redis;
-
-END { local $?; kill 'KILL', $redis and waitpid $redis, 0 if $redis }
 
 subtest 'the readiness probe passes once Redis grants a lease' => sub {
     my %block = read_file('docs/machine-ids.md') =~ /^```(nginx|yaml)\n(.*?)^```$/msg;
@@ -29,9 +25,7 @@ subtest 'the readiness probe passes once Redis grants a lease' => sub {
     my $gateway = Gateway->start($conf, $container->{env}[0]{name} => $url);
     is $gateway->get($probe->{path})->{status}, 503, 'not before';
 
-    my $dir = scratch_dir();
-    $redis = fork // die "fork: $!";
-    exec(qw(redis-server --bind 127.0.0.1 --port), $port, '--dir', $dir, '--logfile', 'log') or _exit(127) if !$redis;
+    start_redis($port);
     ok wait_for('the probe', sub { $gateway->get($probe->{path})->{status} == 200 }), 'but after';
 };
 

@@ -276,6 +276,52 @@ fn a_state_of_a_newer_format_or_behind_a_symlink_is_refused_and_left_alone() {
     nginx.await_id();
 }
 
+#[test]
+fn files_in_format_1_are_read_whole() {
+    let mut nginx = Nginx::new("machine_id = 0, max_rollback_ms = 86400000");
+    nginx.workers = 1;
+    nginx.start();
+    let (state, mark) = (nginx.file_in("runtime").unwrap(), nginx.file_in("state").unwrap());
+    assert!(state.to_str().unwrap().ends_with("-1577836800000-1-41-10-12.state"));
+
+    nginx.crash();
+    let last = (os::now_ms() + 3_600_000 - 1_577_836_800_000) << 22 | 41;
+    let mut bytes = [*b"snowflak", 1u64.to_ne_bytes()].concat();
+    bytes.resize(23_936, 0);
+    bytes.extend(last.to_ne_bytes());
+    bytes.resize(23_936 + 1024 * 64, 0);
+    fs::write(&state, bytes).unwrap();
+    nginx.start();
+    assert_eq!(nginx.next(), Ok(last + 1));
+
+    nginx.crash();
+    nginx.empty("runtime");
+    fs::write(mark, format!("{:511}\n", "snowflake mark 1 3000000000000 99597d9bc5bbb9ff").repeat(8))
+        .unwrap();
+    nginx.start();
+    let mark = nginx.stats()["lead_ms"].as_u64().unwrap() + os::now_ms();
+    assert!((3_000_000_000_000..3_000_000_060_000).contains(&mark));
+}
+
+#[test]
+fn a_lost_state_that_a_stalled_disk_keeps_from_being_replaced_is_refused_and_then_recovers() {
+    let mut nginx = Nginx::new("machine_id = 0").with_disk();
+    nginx.workers = 1;
+    nginx.start();
+    fs::write(nginx.path("disk.stall"), "").unwrap();
+    wait_until("the stall", || nginx.next().is_ok() && nginx.stats()["mark_failures"] != 0);
+    let before = nginx.await_id();
+    nginx.empty("runtime");
+    nginx.await_refusal("check the disk of state_dir");
+    // Once it is clear that waiting does not help, calls stop waiting.
+    wait_until("a refusal with no wait", || {
+        let waits = nginx.stats()["waits"].clone();
+        nginx.next().is_err() && nginx.stats()["waits"] == waits
+    });
+    fs::remove_file(nginx.path("disk.stall")).unwrap();
+    assert!(nginx.await_id() > before);
+}
+
 /// Runs shell commands in a folder, with mounts of their own, and then asks for a generator there.
 fn new_generator_after(commands: &str) -> String {
     let lua = "print(select(2, require('snowflake').new(1, { runtime_dir = '.', state_dir = false })))";

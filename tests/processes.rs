@@ -3,6 +3,7 @@
 mod rig;
 
 use std::fs;
+use std::process::Command;
 use std::sync::Arc;
 
 use rig::checker::{Checker, Follower};
@@ -49,6 +50,29 @@ fn another_split_of_the_node_repeats_nothing() {
         nginx.options = "machine_id = 1, layout = 'fleet'".into();
         nginx.reload();
     });
+    checker.assert_flawless();
+}
+
+#[test]
+fn a_lua_5_4_script_and_nginx_issue_on_one_node_at_once() {
+    let (nginx, checker) = (Nginx::started("machine_id = 0, layout = 'fleet'"), Arc::<Checker>::default());
+    let script = r#"local snowflake = require "snowflake"
+        assert(snowflake.init { machine_id = 0, runtime_dir = "runtime", state_dir = "state" })
+        for _ = 1, 500000 do print(assert(snowflake.next_int64())) end"#;
+    let mut command = Command::new("setpriv");
+    if snowflake::os::uid() == 0 {
+        // As the workers' user, but able to read the checkout wherever it is.
+        command.args(["--reuid=nobody", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]);
+    }
+    command.args(["lua5.4", "-e", script]).current_dir(nginx.path(""));
+    command.env("LUA_PATH", "lualib/?.lua").env("LUA_CPATH", format!("{}/target/lua/5.4/?.so", rig::TOP));
+
+    let follower = Follower::new(&checker, &nginx);
+    checker.read(nginx.port, || {
+        Vec::from_iter(rig::run(&mut command).lines().map(|id| Ok(id.parse().unwrap())))
+    });
+    assert_eq!(rig::checker::node(follower.outlast(0)), 0);
+    drop(follower);
     checker.assert_flawless();
 }
 

@@ -41,7 +41,11 @@ local function flatten(list, prefix, options, depth)
     for key, value in pairs(options) do
         local name = prefix .. tostring(key)
         local done, message, code
-        if type(value) == "table" and depth < 3 and (next(value) ~= nil or name == "layout") then
+        if
+            type(value) == "table"
+            and depth < 3
+            and (next(value) ~= nil or name == "layout" or name == "redis")
+        then
             done, message, code = flatten(list, name .. ".", value, depth + 1)
         else
             done, message, code = _M.text(name, value)

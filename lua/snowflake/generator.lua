@@ -28,10 +28,8 @@ local _M = {}
 ---@param codec any
 ---@return snowflake.Generator
 function _M.absent(problem, codec)
-    return setmetatable(
-        { problem = problem, codec = codec or native.new_codec(nil, {}), named = {} },
-        Generator
-    )
+    local self = { problem = problem, codec = codec or native.new_codec(nil, {}), named = {} }
+    return (setmetatable(self, Generator))
 end
 
 ---Checks the options. Touches no file until `start`.
@@ -69,10 +67,8 @@ function _M.create(options, node_id)
     if not owner then
         return nil, handle, codec
     end
-    return setmetatable(
-        { owner = owner, handle = handle, codec = codec, named = {}, now = options.now },
-        Generator
-    )
+    local self = { owner = owner, handle = handle, codec = codec, named = {}, now = options.now }
+    return (setmetatable(self, Generator))
 end
 
 ---@param self snowflake.Generator

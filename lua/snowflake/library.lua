@@ -23,7 +23,7 @@ local found, abi = pcall(function()
 end)
 if not found or abi ~= library.SF_ABI_VERSION then
     local message = "%s has ABI version %s, but snowflake.lua needs %d: install both from one release. "
-        .. "nginx's master keeps a library that it has loaded, so then restart nginx or upgrade its binary (USR2)"
+        .. "nginx's master keeps a library that it has loaded, so then restart nginx or send it USR2"
     error(message:format(path, found and abi or "unknown", library.SF_ABI_VERSION), 0)
 end
 

@@ -10,7 +10,9 @@
 ---@field try_int64 fun(handle: any): snowflake.int64?
 ---@field new_list fun(count: integer): table
 ---@field new_wait fun(): any
----@field attempt fun(owner: any, wait: any, now: number?, list: table, filled: integer, count: integer, text: boolean): integer?, string?, string?
+---Adds IDs to `list` without waiting, and gives its new length. Takes owner, wait, now, list, its length,
+---the length wanted, and whether as text.
+---@field attempt fun(...: any): integer?, string?, string?
 ---@field pause fun(wait: any)
 ---@field ready fun(owner: any, now: number?): true?, string?, string?
 ---@field stats fun(owner: any, now: number?, prometheus: boolean): string?, string?, string?

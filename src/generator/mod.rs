@@ -178,6 +178,10 @@ impl Generator {
         let linked = || self.host().is_none_or(|host| host.is_sound(state));
         let clock = || now.unwrap_or_else(os::now_ms);
         let run = self.issuer.claim(&self.memory(state)?, want as u64, clock, linked)?;
+        // A file that was just overwritten may have given any ID at all. Private state has no header.
+        if !state.shared().is_intact() && !linked() {
+            return Err(Refusal::Unlinked);
+        }
         let tally = &state.shared().tally;
         if run.borrowed {
             tally.count(Event::Borrow);

@@ -23,9 +23,7 @@ pub(super) fn explain(
         lease.map(|slot| slot.problem.get()).filter(|problem| !problem.is_empty()).unwrap_or(otherwise.into())
     };
     match refusal {
-        Refusal::Unlinked => {
-            error!(NotReady, "the shared state is being opened; if this lasts, check the disk of state_dir")
-        }
+        Refusal::Unlinked => error!(NotReady, "{}", crate::host::OPENING),
         Refusal::Spent | Refusal::Held(_) if patience == Patience::Stalled => error!(
             ClockStalled,
             "the sequence is spent and the clock is not moving: it stays at {}. IDs resume when it moves",

@@ -72,10 +72,8 @@ impl Found {
             }
         }
         state.shared().magic.store(0, SeqCst);
-        // The workers remove a void file by themselves, so this only tidies up where none is running.
-        if file::open(&self.path, self.uid)
-            .is_ok_and(|file| matches!(State::trust(file, &self.path, &self.layout), Ok(None)))
-        {
+        // Running workers replace a void file by themselves, and may have done so already.
+        if state.is_at_its_path() {
             let _ = std::fs::remove_file(&self.path);
         }
         Ok(())

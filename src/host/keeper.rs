@@ -48,6 +48,7 @@ fn turn(host: &Host, known: &mut Option<Arc<State>>) -> bool {
         }
         host.state.store(known.clone());
         host.failure.store(None);
+        host.missing_since.store(0, SeqCst);
         host.wake();
     }
     let (Some(state), Some(dir)) = (known, &host.place.state_dir) else { return true };

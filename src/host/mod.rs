@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, Status, error};
 use crate::id::Layout;
 use crate::log::Level;
 use crate::protocol::CHECK_MS;
@@ -29,8 +29,11 @@ pub const RUNTIME_DIR: &str = "/dev/shm";
 /// How long a start waits for the files, and then for a first lease.
 const START_MS: u64 = 5000;
 
-/// A write of the mark that takes this long has let the IDs overtake it.
+/// A keeper that takes this long is stuck on a disk, and the IDs have overtaken the mark.
 const STALL_MS: u64 = 1000;
+
+pub(crate) const OPENING: &str =
+    "the shared state is being opened; if this lasts, check the disk of state_dir";
 
 /// Everything about a generator that its background threads depend on.
 #[derive(PartialEq)]
@@ -68,6 +71,8 @@ pub(crate) struct Host {
     pub leasing_pid: AtomicU32,
     /// The uptime at which the keeper went to the disk, or 0.
     writing_since: AtomicU64,
+    /// The uptime at which an issuer first had to wait for a state, or 0.
+    missing_since: AtomicU64,
     /// Counts while there is no state to count in.
     spare: Tally,
 }
@@ -88,9 +93,18 @@ impl Tie {
         let mut ties = TIES.lock().unwrap_or_else(PoisonError::into_inner);
         ties.retain(|tie| tie.strong_count() > 0);
         ties.iter().filter_map(Weak::upgrade).find(|tie| tie.0.place == place).unwrap_or_else(|| {
-            let (state, failure, tasks, pid, leasing_pid, writing_since) = Default::default();
-            let host =
-                Host { place, state, failure, tasks, pid, leasing_pid, writing_since, spare: Tally::new() };
+            let (state, failure, tasks, pid, leasing_pid, writing_since, missing_since) = Default::default();
+            let host = Host {
+                place,
+                state,
+                failure,
+                tasks,
+                pid,
+                leasing_pid,
+                writing_since,
+                missing_since,
+                spare: Tally::new(),
+            };
             let tie = Arc::new(Self(Arc::new(host)));
             ties.push(Arc::downgrade(&tie));
             tie
@@ -122,7 +136,8 @@ impl Host {
         self.tasks.load().iter().for_each(Task::wake);
     }
 
-    /// The state, found sound within the last few milliseconds. None while the keeper is getting one.
+    /// The state, found sound within the last few milliseconds. None while the keeper is getting one,
+    /// unless that has taken so long that callers should not wait for it.
     pub fn state(self: &Arc<Self>) -> Result<Option<Arc<State>>> {
         let (state, now) = (self.state.load_full(), os::uptime_ms());
         if state.as_ref().is_some_and(|state| now.abs_diff(state.sound_at.load(SeqCst)) < CHECK_MS) {
@@ -132,7 +147,10 @@ impl Host {
         match (state, self.failure.load_full()) {
             (Some(state), _) if self.is_sound(&state) => Ok(Some(state)),
             (None, Some(failure)) => Err(Error::clone(&failure)),
-            _ => Ok(None),
+            _ => match self.missing_since.compare_exchange(0, now, SeqCst, SeqCst) {
+                Err(since) if since + STALL_MS < now => Err(error!(NotReady, "{OPENING}")),
+                _ => Ok(None),
+            },
         }
     }
 
@@ -145,6 +163,9 @@ impl Host {
     pub fn is_sound(&self, state: &State) -> bool {
         let (sound, now) = (state.health() == Health::Sound, os::uptime_ms());
         state.sound_at.store(if sound { now } else { 0 }, SeqCst);
+        if sound {
+            self.missing_since.store(0, SeqCst);
+        }
         if !sound || (self.place.state_dir.is_some() && keeper::mark_is_due(state)) {
             self.wake();
         }
@@ -159,8 +180,12 @@ impl Host {
 
     /// Waits for the state, a first lease and the floor, each for a bounded time.
     pub fn start(self: &Arc<Self>) -> Result<Arc<State>> {
-        os::wait_until(START_MS, || !matches!(self.state(), Ok(None)));
-        let state = self.state()?.ok_or_else(|| {
+        let outcome = || match self.state() {
+            Err(error) if error.status == Status::NotReady => None,
+            outcome => outcome.transpose(),
+        };
+        os::wait_until(START_MS, || outcome().is_some());
+        let state = outcome().transpose()?.ok_or_else(|| {
             error!(
                 StateDirUnusable,
                 "no answer from runtime_dir or state_dir in {START_MS} ms: check their disks"
@@ -168,10 +193,8 @@ impl Host {
         })?;
         let shared = state.shared();
         if let (Some(lease), Some(slot)) = (&self.place.lease, state.lease) {
-            let slot = &shared.leases[slot];
-            let calls = slot.calls.load(SeqCst);
             let leasing = || self.leasing_pid.load(SeqCst) == std::process::id();
-            os::wait_until(START_MS, || leasing() && lease.is_settled(slot, calls));
+            os::wait_until(START_MS, || leasing() && lease.is_settled(&shared.leases[slot]));
         }
         let hold_left = || shared.bounds.hold_left(os::now_ms());
         // A clock that stands still would hold for ever.

@@ -2,6 +2,7 @@
 //!
 //! Releases meet in this file during an upgrade. Moving a field needs a new [`VERSION`] and a migration.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
@@ -32,6 +33,9 @@ pub struct Shared {
     pub leases: [LeaseSlot; 32],
 }
 
+const _: () = assert!(offset_of!(Shared, tally) == 1128 && offset_of!(Shared, leases) == 1896);
+const _: () = assert!(size_of::<LeaseSlot>() == 688 && size_of::<Shared>() == 23_936);
+
 #[repr(C)]
 pub struct MarkWords {
     /// The hash of the path of the mark that the floor has been raised above.
@@ -52,7 +56,7 @@ pub struct LeaseSlot {
     pub grant: Grant,
     /// The uptime at which the next call to Redis is due.
     pub due: AtomicU64,
-    /// Calls that have ended, in any way but "wait", since the last release.
+    /// Calls that have ended, in any way but "wait", since the last process left.
     pub calls: AtomicU64,
     /// Whether another live host has our hand-set machine ID.
     pub refused: AtomicU64,
@@ -60,6 +64,12 @@ pub struct LeaseSlot {
     pub name: Note<128>,
     /// Why the last call failed.
     pub problem: Note<384>,
+}
+
+impl LeaseSlot {
+    pub fn remaining_ms(&self) -> u64 {
+        self.grant.range().map_or(0, |range| range.until.saturating_sub(os::now_ms()))
+    }
 }
 
 /// Text for messages. A reader may see a mix of two writes, which does no harm there.
@@ -88,6 +98,10 @@ impl Shared {
     /// The start of a new file. The rest is zeros.
     pub fn first_bytes() -> Vec<u8> {
         [MAGIC, VERSION, os::boot(), os::random()].map(u64::to_ne_bytes).concat()
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.magic.load(SeqCst) == MAGIC && self.version.load(SeqCst) == VERSION
     }
 
     /// The index of the slot for `key`, taken now if need be.

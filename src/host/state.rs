@@ -145,11 +145,17 @@ impl State {
         // The length comes first: reading past the end of a mapped file is SIGBUS.
         let whole = file.metadata().ok().filter(|found| found.len() == size(self.nodes) as u64);
         let shared = self.shared();
-        match whole.filter(|_| shared.magic.load(SeqCst) == MAGIC && shared.version.load(SeqCst) == VERSION) {
+        match whole.filter(|_| shared.is_intact()) {
             None => Health::Void,
             Some(found) if file::is_at(&found, path) && shared.heir.load(SeqCst) == 0 => Health::Sound,
             Some(_) => Health::Unlinked,
         }
+    }
+
+    pub fn is_at_its_path(&self) -> bool {
+        self.file
+            .as_ref()
+            .is_some_and(|(file, path)| file.metadata().is_ok_and(|found| file::is_at(&found, path)))
     }
 
     /// The file opened once more, for a lock of its own. None if it is no longer in its place.

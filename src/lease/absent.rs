@@ -25,7 +25,7 @@ impl Config {
         match *self {}
     }
 
-    pub fn is_settled(&self, _: &LeaseSlot, _: u64) -> bool {
+    pub fn is_settled(&self, _: &LeaseSlot) -> bool {
         match *self {}
     }
 }

@@ -32,7 +32,12 @@ impl Config {
     /// `machine` is the datacenter and machine ID together, as far as they are set by hand.
     pub fn read(options: &Options, layout: &Layout, machine: u64) -> Result<Self> {
         let url = options.text("redis").or(options.text("redis.url"));
-        let url = url.ok_or_else(|| error!(InvalidArgument, "redis.url is not set"))?;
+        let url = url.ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "redis.url is not set. If it comes from os.getenv, name the variable in nginx's env directive"
+            )
+        })?;
         let info = url.into_connection_info().map_err(|_| {
             error!(
                 InvalidArgument,
@@ -86,13 +91,11 @@ impl Config {
         self.watches
     }
 
-    /// Whether a start has waited long enough, given the calls that had ended when it began.
-    pub(crate) fn is_settled(&self, slot: &LeaseSlot, calls_before: u64) -> bool {
+    /// Whether a start has waited long enough. It does not wait for a Redis that is known to be failing.
+    pub(crate) fn is_settled(&self, slot: &LeaseSlot) -> bool {
         let calls = slot.calls.load(SeqCst);
         match (self.watches, slot.refused.load(SeqCst) != 0) {
-            (false, _) => {
-                calls != calls_before || slot.grant.range().is_some_and(|range| range.until > os::now_ms())
-            }
+            (false, _) => slot.remaining_ms() > 0 || calls > 0 && !slot.problem.get().is_empty(),
             (true, false) => calls > 0,
             // The other host may be this one before a crash, which takes three silent renewals to tell.
             (true, true) => calls > 4,

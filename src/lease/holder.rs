@@ -42,7 +42,7 @@ pub fn run(host: &Host, task: &Task) {
         let mut pause = RENEW_MS / 4;
         if let Some(seat) = &seat {
             host.leasing_pid.store(std::process::id(), SeqCst);
-            let urgent = arrived && seat.slot().grant.range().is_none_or(|range| range.until <= os::now_ms());
+            let urgent = arrived && seat.slot().remaining_ms() == 0;
             let leading = left_due == Some(seat.slot().due.load(SeqCst));
             let grace = if leading { 0 } else { seat.period() / 4 };
             pause = seat.take_turn((!urgent).then_some(grace));
@@ -155,13 +155,16 @@ impl<'a> Seat<'a> {
     fn leave(self, pool: &mut Pool) {
         file::lock(&self.presence, self.index, Lock::None);
         let last = || self.state.health() == Health::Sound && !file::is_locked(&self.presence, self.index);
-        // If Redis is out of reach the lease stays open, and serves a restart for the rest of its time.
-        if !(last() && self.slot().grant.range().is_some() && pool.ping().is_ok() && last()) {
+        if !last() {
             return;
         }
         let slot = self.slot();
-        let closed = slot.grant.close(&self.state.shared().bounds, os::random());
         slot.calls.store(0, SeqCst);
+        // If Redis is out of reach the lease stays open, and serves a restart for the rest of its time.
+        if !(slot.grant.range().is_some() && pool.ping().is_ok() && last()) {
+            return;
+        }
+        let closed = slot.grant.close(&self.state.shared().bounds, os::random());
         slot.due.store(0, SeqCst);
         // A new file may have inherited the lease before we closed it here.
         if let Some((token, used)) = closed.filter(|_| self.state.health() == Health::Sound) {

@@ -57,17 +57,14 @@ local function grant(id, entry, after)
     local ours = entry and entry.token == ask.token
     local ends = math.max(now + ask.ttl_ms, ask.ends or 0, ours and entry.ends or 0)
     after = ours and entry.after or after
-    save(
-        id,
-        {
-            name = ask.name,
-            host = ask.host,
-            token = ask.token,
-            manual = ask.manual,
-            after = after,
-            ends = ends,
-        }
-    )
+    save(id, {
+        name = ask.name,
+        host = ask.host,
+        token = ask.token,
+        manual = ask.manual,
+        after = after,
+        ends = ends,
+    })
     return { "granted", "", id, after, ends }
 end
 

@@ -29,8 +29,32 @@ test("an ID is a string, a 64-bit integer or a float that is exact", function()
 end)
 
 test("junk is returned as invalid_id", function()
-    local junk = { "", " ", "-1", "+1", "12abc", "1e5", "1.0", "1 2", "1\0", "\255", "9223372036854775808", ("9"):rep(9999) }
-    for _, more in ipairs { -1, 1.5, 0 / 0, math.huge, 2 ^ 53, 2 ^ 63, true, {}, print, -snowflake.to_int64 "1" } do
+    local junk = {
+        "",
+        " ",
+        "-1",
+        "+1",
+        "12abc",
+        "1e5",
+        "1.0",
+        "1 2",
+        "1\0",
+        "\255",
+        "9223372036854775808",
+        ("9"):rep(9999),
+    }
+    for _, more in ipairs {
+        -1,
+        1.5,
+        0 / 0,
+        math.huge,
+        2 ^ 53,
+        2 ^ 63,
+        true,
+        {},
+        print,
+        -snowflake.to_int64 "1",
+    } do
         junk[#junk + 1] = more
     end
     for _, name in ipairs { "parse", "describe", "to_string", "to_int64" } do
@@ -51,7 +75,8 @@ test("hex and base32 have a fixed width, and read as people type them", function
     same(snowflake.to_string(snowflake.to_int64 "9223372036854775807", base32), "7ZZZZZZZZZZZZ")
     same(snowflake.to_string("oI23-4567-89abc", base32), "0123456789ABC")
     same(snowflake.to_string("Ol23456789ABC", base32), "0123456789ABC")
-    for _, id in ipairs { "0123456789ABU", "8000000000000", "G000000000000", "123456789ABC", "-0123456789ABC" } do
+    local junk = { "0123456789ABU", "8000000000000", "G000000000000", "123456789ABC", "-0123456789ABC" }
+    for _, id in ipairs(junk) do
         refused("invalid_id", "base32", snowflake.parse(id, base32))
     end
     for _, id in ipairs { "ff", "8000000000000000", "+0000000000000ff", ID } do
@@ -63,7 +88,8 @@ test("a generator reads and writes its own format", function()
     local generator = suite.injected { format = "base32", layout = "twitter" }
     local id = generator:next_id()
     same({ #id, generator:parse(id) }, { 13, suite.T, 1, 0 })
-    same(generator:describe(generator:next_int64()).id, generator:next_ids(1)[1]:sub(1, 12) .. "1")
+    same(generator:describe(generator:next_int64()).id, id:sub(1, 12) .. "1")
+    same(generator:next_ids(1), { id:sub(1, 12) .. "2" })
     same({ generator:parse(ID, { layout = "default" }) }, { suite.T, 100, 7 })
     same(generator:parse("1888944671579078978", { format = "decimal" }), 1739194479256)
 end)
@@ -103,11 +129,19 @@ end)
 
 test("id_range includes both ends, takes every form of a time, and is clamped", function()
     local twitter, expected = { layout = "twitter" }, { "1741610183685046272", "1741610183689240575" }
-    for _, time in ipairs { "2024-01-01T00:00:00.000Z", "2023-12-31 19:00:00-05:00", " 2024-01-01\n", 1704067200000 } do
+    for _, time in ipairs {
+        "2024-01-01T00:00:00.000Z",
+        "2023-12-31 19:00:00-05:00",
+        " 2024-01-01\n",
+        1704067200000,
+    } do
         same({ snowflake.id_range(time, time, twitter) }, expected)
     end
     same({ snowflake.id_range(0, "9000-01-01") }, { "0", "9223372036854775807" })
-    same({ snowflake.id_range(1577836800001, nil, { format = "hex" }) }, { "0000000000400000", "00000000007fffff" })
+    same(
+        { snowflake.id_range(1577836800001, nil, { format = "hex" }) },
+        { "0000000000400000", "00000000007fffff" }
+    )
     refused("out_of_range", "Unix milliseconds", snowflake.id_range(1704067200, 1704153600))
     refused("out_of_range", "2089-09-06", snowflake.id_range("2100-01-01", "2101-01-01"))
     raises("later than to", snowflake.id_range, "2024-01-02", "2024-01-01")

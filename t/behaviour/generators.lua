@@ -2,7 +2,8 @@
 local snowflake = require "snowflake"
 local suite = require "suite"
 
-local test, same, refused, raises, with_dirs = suite.test, suite.same, suite.refused, suite.raises, suite.with_dirs
+local test, same, refused, raises, with_dirs =
+    suite.test, suite.same, suite.refused, suite.raises, suite.with_dirs
 
 test("before init there are no IDs, and the message has the cure", function()
     for _, name in ipairs { "next_id", "next_int64", "next_ids", "ready", "stats", "metrics" } do
@@ -36,6 +37,7 @@ test("bad options are raised, by name", function()
         ["text with a NUL"] = { machine_id = 1, runtime_dir = "/tmp\0/x" },
         ["layout.layout.layout"] = loop,
         ["redis.url must be"] = { redis = "localhost:6379" },
+        ["or set redis to lease one"] = { redis = { url = os.getenv "NO_SUCH_VARIABLE" } },
         ["redis.url is not set"] = { redis = { pool = "edge" } },
         ["redis.range must be"] = { redis = { url = "redis://127.0.0.1:1", range = { 9, 3 } } },
         ["redis.ttl_ms must be"] = { redis = { url = "redis://127.0.0.1:1", ttl_ms = 600 } },
@@ -58,7 +60,11 @@ end)
 test("a folder that cannot be used is returned as an error", function()
     local missing = suite.dir .. "/missing"
     refused("runtime_dir_unusable", missing, snowflake.new(1, { runtime_dir = missing, state_dir = false }))
-    refused("state_dir_unusable", missing, snowflake.init { machine_id = 1, runtime_dir = suite.dir, state_dir = missing })
+    refused(
+        "state_dir_unusable",
+        missing,
+        snowflake.init { machine_id = 1, runtime_dir = suite.dir, state_dir = missing }
+    )
     refused("state_dir_unusable", "set state_dir", snowflake.next_id())
     same({ snowflake.stats().ready, snowflake.stats().errors.state_dir_unusable }, { false, 2 })
 end)
@@ -107,7 +113,10 @@ end)
 
 test("stats and metrics show the host", function()
     local stats, metrics = snowflake.stats(), snowflake.metrics()
-    same({ stats.ready, stats.layout, stats.node, stats.machine_id, stats.state_dir }, { true, "default", 96, 3, suite.dir })
+    same(
+        { stats.ready, stats.layout, stats.node, stats.machine_id, stats.state_dir },
+        { true, "default", 96, 3, suite.dir }
+    )
     assert(stats.borrowed_ticks >= 0 and stats.mark_age_ms >= 0 and stats.errors.clock_backwards == 0)
     assert(metrics:find('\nsnowflake_errors_total{code="busy"} 0\n', 1, true))
     for line in metrics:gmatch "[^\n]+" do

@@ -2,7 +2,8 @@
 local snowflake = require "snowflake"
 local suite = require "suite"
 
-local test, same, refused, injected, place, T = suite.test, suite.same, suite.refused, suite.injected, suite.place, suite.T
+local test, same, refused, injected, place, T =
+    suite.test, suite.same, suite.refused, suite.injected, suite.place, suite.T
 
 local function next_place(generator)
     return place(generator, assert(generator:next_id()))
@@ -93,7 +94,12 @@ end)
 
 test("a clock before the epoch or past the time field is refused, and does no harm", function()
     local generator, clock = injected()
-    for ms, cause in pairs { [-1] = "before", [1577836799999] = "before", [3776860055552] = "past", [1e300] = "past" } do
+    for ms, cause in pairs {
+        [-1] = "before",
+        [1577836799999] = "before",
+        [3776860055552] = "past",
+        [1e300] = "past",
+    } do
         clock.ms = ms
         refused("clock_out_of_range", cause, generator:next_id())
     end
@@ -102,7 +108,10 @@ test("a clock before the epoch or past the time field is refused, and does no ha
 end)
 
 test("the last ID is 2^63 - 1, and js53's is 2^53 - 1", function()
-    for layout, case in pairs { default = { 1023, 4096, "9223372036854775807" }, js53 = { 31, 128, "9007199254740991" } } do
+    for layout, case in pairs {
+        default = { 1023, 4096, "9223372036854775807" },
+        js53 = { 31, 128, "9007199254740991" },
+    } do
         local generator, clock = injected({ layout = layout }, case[1])
         clock.ms = 3776860055551
         same(generator:next_ids(case[2])[case[2]], case[3])
@@ -132,7 +141,10 @@ test("nothing is issued at or below after_id, in any form", function()
     for _, id in ipairs { after, snowflake.to_int64(after) } do
         local generator = injected { after_id = id }
         same(next_place(generator), { 8, 0 })
-        generator = injected { after_id = snowflake.to_string(snowflake.to_int64(id), { format = "hex" }), format = "hex" }
+        generator = injected {
+            after_id = snowflake.to_string(snowflake.to_int64(id), { format = "hex" }),
+            format = "hex",
+        }
         same(next_place(generator), { 8, 0 })
     end
     local generator, clock = injected { after_id = after }

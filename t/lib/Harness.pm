@@ -12,9 +12,10 @@ use File::Basename qw(basename dirname);
 use File::Glob qw(bsd_glob);
 use File::Temp qw(tempdir);
 use IO::Socket::INET;
+use POSIX ();
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw($TOP free_port read_file scratch_dir staged_dir wait_for write_file);
+our @EXPORT = qw($TOP free_port read_file scratch_dir staged_dir start_redis wait_for write_file);
 
 our $TOP = abs_path(dirname(__FILE__) . '/../..');
 
@@ -36,6 +37,23 @@ sub staged_dir {
 
 sub free_port {
     return IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1)->sockport;
+}
+
+my @servers;
+
+END {
+    local $?;
+    kill 'KILL', @servers;
+    waitpid $_, 0 for @servers;
+}
+
+# Starts a Redis on loopback, which lasts until the test ends.
+sub start_redis {
+    my ($port) = @_;
+    my @command = (qw(redis-server --bind 127.0.0.1 --logfile log --port), $port, '--dir', scratch_dir());
+    push @servers, fork // croak "fork: $!";
+    exec @command or POSIX::_exit(127) unless $servers[-1];
+    wait_for('Redis', sub { IO::Socket::INET->new("127.0.0.1:$port") });
 }
 
 sub read_file {

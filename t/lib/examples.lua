@@ -35,7 +35,10 @@ end
 local count = 0
 for block in assert(io.open(page)):read("*a"):gmatch "\n```lua\n(.-)\n```" do
     local code = block:gsub("redis://redis:6379", url):gsub("%-%-> ([^\n]*)", "expect [[%1]]")
-    assert(not block:gsub("redis://redis:6379", ""):find "://", "this block names a server that is not the test's")
+    assert(
+        not block:gsub("redis://redis:6379", ""):find "://",
+        "this block names a server that is not the test's"
+    )
     assert(load("local print, expect = ... " .. code, "=" .. page))(show, expect)
     count = count + 1
 end
