@@ -39,7 +39,7 @@ run: all
 	@$(call with,nginx) tools/demo.sh run
 
 test: all modules
-	$(call with,test) $(CARGO) test --locked
+	$(call with,test) $(CARGO) test --locked --no-fail-fast
 	$(call with,test) prove -j2 t
 
 soak: all
