@@ -39,4 +39,10 @@ compile("$dir/leased.c", 'leased');
 is qx{$dir/leased 2>$dir/log} >> 12 & 1023, 700, 'C can lease a machine ID';
 like read_file("$dir/log"), qr/machine ID 700 granted.*\n.*machine ID 700 released/, 'and gives it back at exit';
 
+# The parent leaves as daemon() does, with no exit hooks.
+my $daemon = 'if (fork() != 0) { _exit(0); } usleep(20000); sf_next(generator, &id); printf';
+write_file("$dir/daemon.c", "#include <unistd.h>\n" . read_file("$dir/leased.c") =~ s/\bprintf/$daemon/r);
+compile("$dir/daemon.c", 'daemon');
+like scalar qx{$dir/daemon 2>&1}, qr/machine ID 700 released/, 'a forked child that is the last process does too';
+
 done_testing;

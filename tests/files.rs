@@ -105,7 +105,7 @@ fn real_clock_steps_are_ridden_out_or_refused_and_are_logged_once() {
 fn the_mark_stays_ahead_while_any_process_runs() {
     let (nginx, checker) = (Nginx::started("machine_id = 0"), Arc::default());
     let followers = Follower::each_worker(&checker, &nginx);
-    signal(followers[0].pid, libc::SIGSTOP);
+    rig::freeze(followers[0].pid);
     let id = followers[1].outlast(3000);
     wait_until("the mark", || mark_records(&nginx).into_iter().max() > Some(unix_ms(id)));
     signal(followers[0].pid, libc::SIGCONT);
@@ -191,6 +191,15 @@ fn deleting_the_state_under_load_refuses_nothing_and_repeats_nothing() {
 }
 
 #[test]
+fn a_deletion_skips_no_long_tick() {
+    let nginx = Nginx::started("machine_id = 0, layout = { tick_ms = 500 }, max_rollback_ms = 0");
+    nginx.await_id();
+    nginx.empty("runtime");
+    wait_until("a new state", || nginx.stats()["state_replacements"].as_u64() > Some(0));
+    assert!((nginx.next().unwrap() >> 22) * 500 + 1_577_836_800_000 <= os::now_ms());
+}
+
+#[test]
 fn a_new_state_starts_above_the_old_one_with_the_clock_behind() {
     for options in ["machine_id = 0", "machine_id = 0, state_dir = false"] {
         let mut nginx = host_with_clock(options);
@@ -207,11 +216,11 @@ fn a_process_that_slept_through_a_whole_state_file_starts_above_it() {
     let (mut nginx, checker) = (Nginx::new("machine_id = 0, layout = 'fleet'").with_clock(), Arc::default());
     nginx.start();
     let followers = Follower::each_worker(&checker, &nginx);
-    signal(followers[0].pid, libc::SIGSTOP);
+    rig::freeze(followers[0].pid);
     nginx.empty("runtime");
     followers[1].outlast(500);
     let before = marked_id(&nginx);
-    signal(followers[1].pid, libc::SIGSTOP);
+    rig::freeze(followers[1].pid);
     nginx.set_clock(-3000);
     nginx.empty("runtime");
     signal(followers[0].pid, libc::SIGCONT);

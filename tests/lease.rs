@@ -160,6 +160,15 @@ fn a_clock_that_is_off_gets_no_lease_or_no_id_and_recovers_when_set() {
 }
 
 #[test]
+fn a_newcomer_whose_clock_is_a_little_behind_waits_for_its_range_and_stays_truthful() {
+    let redis = Redis::started();
+    let mut nginx = host(&redis, "a", "").with_clock();
+    nginx.set_clock(-2700);
+    nginx.start();
+    assert!(unix_ms(nginx.await_id()) <= os::now_ms() - 2700 + 11);
+}
+
+#[test]
 fn hosts_ride_out_their_ttl_without_redis_then_refuse_and_recover() {
     type Change = fn(&mut Redis);
     let outages: [(Change, Change, &str); 3] = [
@@ -271,8 +280,12 @@ fn redis_watches_a_hand_set_id_and_its_outage_stops_nothing() {
     // Leases avoid it even after its TTL, since its host goes on without Redis.
     first.signal_all(SIGSTOP);
     let leased = started(&redis, "leased", "range = { 5, 5 }");
+    wait_until("the TTL", || bound(&redis, 5, "ends") < os::now_ms());
+    let calls = leased.stats()["lease_failures"].as_u64();
+    wait_until("two more refusals", || {
+        leased.stats()["lease_failures"].as_u64() > calls.map(|calls| calls + 1)
+    });
     leased.await_refusal("is full");
-    assert!(bound(&redis, 5, "ends") < os::now_ms());
     drop(leased);
 
     // After a crash the old record is no rival.

@@ -123,7 +123,7 @@ fn nothing_is_issued_in_the_range_of_a_holder_in_between() {
         let (_, used) = file.grant.close(&file.bounds, 21).unwrap();
         // Another host holds the machine ID until NOW + 30, and then we get it back.
         let again = Range { until: NOW + 2000, ..HELD };
-        assert!(file.grant.accept(file.grant.ticket(31), again, NOW + 30, &file.bounds, NOW - 5000));
+        assert!(file.grant.accept(file.grant.ticket(31), again, NOW + 30, &file.bounds, NOW - 9000));
         for ms in issuer.join().unwrap().into_iter().map(unix_ms) {
             assert!(ms <= used.until || ms > NOW + 30);
         }
@@ -137,7 +137,7 @@ fn an_id_has_the_machine_of_the_range_that_it_falls_in() {
         let issuer = on(&file, |file| file.issue(true, 1, &[NOW + 990, NOW + 1010]));
         assert!(file.grant.lose(file.grant.ticket(21), 31));
         let other = Range { machine: 0, until: NOW + 2000 };
-        assert!(file.grant.accept(file.grant.ticket(41), other, NOW + 1005, &file.bounds, NOW - 5000));
+        assert!(file.grant.accept(file.grant.ticket(41), other, NOW + 1005, &file.bounds, NOW - 9000));
         for id in issuer.join().unwrap() {
             let inside = if layout().split(id).node == 1 {
                 unix_ms(id) <= HELD.until

@@ -47,45 +47,47 @@ local function c_strings(list)
     return array
 end
 
--- A finalizer that names C keeps the library loaded until it has run.
+-- A generator or a codec is an array of one pointer, since other finalizers can reach it after its own has
+-- run. A finalizer that names C keeps the library loaded until then.
 local function free_generator(generator)
-    C.sf_free(generator)
+    C.sf_free(generator[0])
+    generator[0] = nil
 end
 
 local function free_codec(codec)
-    C.sf_codec_free(codec)
+    C.sf_codec_free(codec[0])
+    codec[0] = nil
 end
 
 function _M.new_codec(base, options)
-    local out = ffi.new "SfCodec *[1]"
-    local status = C.sf_codec_new(base, c_strings(options), out)
+    local codec = ffi.gc(ffi.new "SfCodec *[1]", free_codec)
+    local status = C.sf_codec_new(base and base[0], c_strings(options), codec)
     if status ~= 0 then
         return failure(status)
     end
-    return ffi.gc(out[0], free_codec)
+    return codec
 end
 
 function _M.create(options)
-    local out = ffi.new "SfGenerator *[1]"
-    local status = C.sf_create(c_strings(options), out)
+    local generator = ffi.gc(ffi.new "SfGenerator *[1]", free_generator)
+    local status = C.sf_create(c_strings(options), generator)
     if status ~= 0 then
         return failure(status)
     end
-    local generator = ffi.gc(out[0], free_generator)
-    return generator, generator, _M.new_codec(C.sf_codec(generator), {})
+    return generator, _M.new_codec({ [0] = C.sf_codec(generator[0]) }, {})
 end
 
 function _M.start(generator)
-    return outcome(C.sf_start(generator))
+    return outcome(C.sf_start(generator[0]))
 end
 
 function _M.try_text(generator)
-    local length = C.sf_try_text(generator, cached_time, issued)
+    local length = C.sf_try_text(generator and generator[0], cached_time, issued)
     return length > 0 and ffi_string(issued_bytes, length) or nil
 end
 
 function _M.try_int64(generator)
-    local id = C.sf_try_next(generator, cached_time)
+    local id = C.sf_try_next(generator and generator[0], cached_time)
     return id >= 0 and id or nil
 end
 
@@ -98,11 +100,12 @@ function _M.new_wait()
 end
 
 function _M.attempt(generator, wait, now, list, filled, count, as_text)
-    local status = C.sf_attempt(generator, wait, now or NO_TIME, ids, math.min(count - filled, BATCH), made)
+    local status =
+        C.sf_attempt(generator[0], wait, now or NO_TIME, ids, math.min(count - filled, BATCH), made)
     if status ~= 0 then
         return failure(status)
     end
-    local codec = C.sf_codec(generator)
+    local codec = C.sf_codec(generator[0])
     for index = 1, made[0] do
         local id = ids[index - 1]
         list[filled + index] = as_text and ffi_string(text, C.sf_format(codec, id, text)) or id
@@ -118,11 +121,11 @@ function _M.pause(wait)
 end
 
 function _M.ready(generator, now)
-    return outcome(C.sf_ready_at(generator, now or NO_TIME))
+    return outcome(C.sf_ready_at(generator[0], now or NO_TIME))
 end
 
 function _M.stats(generator, now, prometheus)
-    local status = C.sf_stats_at(generator, now or NO_TIME, prometheus, lent)
+    local status = C.sf_stats_at(generator[0], now or NO_TIME, prometheus, lent)
     if status ~= 0 then
         return failure(status)
     end
@@ -134,11 +137,11 @@ end
 local function decode(codec, id)
     local kind = type(id)
     if kind == "string" then
-        return outcome(C.sf_parse(codec, id, #id, parts))
+        return outcome(C.sf_parse(codec[0], id, #id, parts))
     elseif kind == "number" then
-        return outcome(C.sf_parse_float(codec, id, parts))
+        return outcome(C.sf_parse_float(codec[0], id, parts))
     elseif istype(int64, id) or istype(uint64, id) then
-        return outcome(C.sf_parse_int(codec, id, parts))
+        return outcome(C.sf_parse_int(codec[0], id, parts))
     end
     return nil, "invalid ID: expected a string or a 64-bit integer, got " .. kind, "invalid_id"
 end
@@ -157,7 +160,7 @@ local function decoder(read)
 end
 
 local function id_text(codec)
-    return ffi_string(text, C.sf_format(codec, parts.id, text))
+    return ffi_string(text, C.sf_format(codec[0], parts.id, text))
 end
 
 -- On a busy server most log lines have the time of the one before.
@@ -199,12 +202,12 @@ _M.log_fields = decoder(function()
 end)
 
 function _M.range(codec, from, to)
-    local status = C.sf_range(codec, from, to, ids, ids + 1)
+    local status = C.sf_range(codec[0], from, to, ids, ids + 1)
     if status ~= 0 then
         return failure(status)
     end
-    return ffi_string(text, C.sf_format(codec, ids[0], text)),
-        ffi_string(text, C.sf_format(codec, ids[1], text))
+    return ffi_string(text, C.sf_format(codec[0], ids[0], text)),
+        ffi_string(text, C.sf_format(codec[0], ids[1], text))
 end
 
 function _M.ordinal(name)

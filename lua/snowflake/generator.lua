@@ -11,8 +11,7 @@ local try_text, try_int64 = native.try_text, native.try_int64
 local MAX_BATCH = 1000000
 
 ---@class snowflake.Generator: snowflake.Decoder
----@field owner any keeps the library's generator alive
----@field handle any what the fast functions take
+---@field handle any the library's generator
 ---@field now? fun(): number
 ---@field problem? string why there is no generator behind this object
 local Generator = {}
@@ -63,18 +62,18 @@ function _M.create(options, node_id)
     if not list then
         return nil, message, code
     end
-    local owner, handle, codec = native.create(list)
-    if not owner then
-        return nil, handle, codec
+    local handle, codec, fault = native.create(list)
+    if not handle then
+        return nil, codec, fault
     end
-    local self = { owner = owner, handle = handle, codec = codec, named = {}, now = options.now }
+    local self = { handle = handle, codec = codec, named = {}, now = options.now }
     return (setmetatable(self, Generator))
 end
 
 ---@param self snowflake.Generator
 ---@return true?, string?, string?
 function _M.start(self)
-    local started, message, code = native.start(self.owner)
+    local started, message, code = native.start(self.handle)
     nginx.flush_log()
     return started, message, code
 end
@@ -98,7 +97,7 @@ local function issue(self, count, as_text)
     local list, filled, wait = native.new_list(count), 0, native.new_wait()
     while filled < count do
         local reached, message, code =
-            native.attempt(self.owner, wait, now(self), list, filled, count, as_text)
+            native.attempt(self.handle, wait, now(self), list, filled, count, as_text)
         nginx.flush_log()
         if not reached then
             return nil, message, code
@@ -151,7 +150,7 @@ function Generator:ready()
     if self.problem then
         return nil, self.problem, "not_initialized"
     end
-    return checked(native.ready(self.owner, now(self)))
+    return checked(native.ready(self.handle, now(self)))
 end
 
 ---@param self snowflake.Generator
@@ -161,7 +160,7 @@ local function report(self, prometheus)
     if self.problem then
         return nil, self.problem, "not_initialized"
     end
-    return native.stats(self.owner, now(self), prometheus)
+    return native.stats(self.handle, now(self), prometheus)
 end
 
 ---@return string?, string?, string?

@@ -4,18 +4,18 @@
 ---@alias snowflake.id string|snowflake.int64
 
 ---@class snowflake.Native
----@field create fun(options: string[]): owner: any, handle: any, codec: any
----@field start fun(owner: any): true?, string?, string?
+---@field create fun(options: string[]): handle: any, codec_or_message: any, code: string?
+---@field start fun(handle: any): true?, string?, string?
 ---@field try_text fun(handle: any): string?
 ---@field try_int64 fun(handle: any): snowflake.int64?
 ---@field new_list fun(count: integer): table
 ---@field new_wait fun(): any
----Adds IDs to `list` without waiting, and gives its new length. Takes owner, wait, now, list, its length,
+---Adds IDs to `list` without waiting, and gives its new length. Takes handle, wait, now, list, its length,
 ---the length wanted, and whether as text.
 ---@field attempt fun(...: any): integer?, string?, string?
 ---@field pause fun(wait: any)
----@field ready fun(owner: any, now: number?): true?, string?, string?
----@field stats fun(owner: any, now: number?, prometheus: boolean): string?, string?, string?
+---@field ready fun(handle: any, now: number?): true?, string?, string?
+---@field stats fun(handle: any, now: number?, prometheus: boolean): string?, string?, string?
 ---@field new_codec fun(base: any, options: string[]): any, string?, string?
 ---@field parse fun(codec: any, id: any): integer?, integer|string, integer|string
 ---@field fields fun(codec: any, id: any): ...: any

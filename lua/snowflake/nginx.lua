@@ -79,7 +79,7 @@ end
 ---@param handle any the generator's, if there is one
 ---@param cause string
 function _M.fell_back(handle, cause)
-    C.sf_fell_back(handle, cause)
+    C.sf_fell_back(handle and handle[0], cause)
     _M.flush_log()
 end
 

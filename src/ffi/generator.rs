@@ -16,8 +16,8 @@ use crate::id::Codec;
 /// They are the options of the Lua reference, with a dot for a table's field ("redis.url", "layout.epoch",
 /// "redis.range.lo"), and two more: "worker_id" (default 0), or "node_id" for the whole node.
 ///
-/// It may wait up to 5 s each for the files and for a first lease, and 2 s for the mark. If there is no
-/// lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`.
+/// It may wait up to 5 s each for the files, for a first lease, and for the clock to pass earlier IDs. If
+/// there is no lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_new(
     options: *const *const c_char,

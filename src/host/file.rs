@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -45,30 +44,4 @@ pub fn open_or_create(path: &Path, content: impl FnOnce() -> Vec<u8>) -> io::Res
 /// Whether `path` still leads to `file`.
 pub fn is_at(file: &std::fs::Metadata, path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
-}
-
-#[derive(Clone, Copy)]
-pub enum Lock {
-    #[cfg(feature = "redis")]
-    Shared = libc::F_RDLCK as isize,
-    Exclusive = libc::F_WRLCK as isize,
-    None = libc::F_UNLCK as isize,
-}
-
-/// Locks one byte without waiting, until `file` is closed or its process dies. False if another holds it.
-pub fn lock(file: &File, byte: usize, lock: Lock) -> bool {
-    control(file, libc::F_OFD_SETLK, byte, lock).is_some()
-}
-
-/// Whether any other opening of the file has a lock on the byte.
-#[cfg(feature = "redis")]
-pub fn is_locked(file: &File, byte: usize) -> bool {
-    control(file, libc::F_OFD_GETLK, byte, Lock::Exclusive)
-        .is_none_or(|found| found.l_type != Lock::None as libc::c_short)
-}
-
-fn control(file: &File, command: libc::c_int, byte: usize, lock: Lock) -> Option<libc::flock> {
-    let mut range = libc::flock { l_type: lock as _, l_whence: 0, l_start: byte as _, l_len: 1, l_pid: 0 };
-    // SAFETY: both commands take a pointer to one `flock`, and the descriptor is open.
-    (unsafe { libc::fcntl(file.as_raw_fd(), command, &mut range) } == 0).then_some(range)
 }

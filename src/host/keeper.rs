@@ -17,6 +17,9 @@ use crate::protocol::{CHECK_MS, Counter};
 /// The mark is moved to this far ahead of the IDs, once it is less than half as far.
 const MARK_LEAD_MS: u64 = 2000;
 
+/// A floor is waited out for a little longer than that. Any more means that the clock is behind.
+const MARK_HOLD_MS: u64 = MARK_LEAD_MS + 100;
+
 /// How often an idle keeper looks at its file, and a failing one tries again.
 const POLL_MS: u64 = 250;
 
@@ -74,7 +77,10 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
     // Others may still be issuing from a file that we never saw. A new lease starts after theirs anyway.
     if shared.born.load(SeqCst) == 0 && !place.is_leased() {
         let now = os::now_ms();
-        shared.bounds.raise_floor(now + CHECK_MS + if parent.is_some() { 0 } else { place.borrow_ms }, now);
+        // How far they may have borrowed. Where there is a mark, it covers more than a moment's worth.
+        let most = if place.state_dir.is_some() { CHECK_MS } else { MARK_LEAD_MS };
+        let lead = if parent.is_some() { 0 } else { place.borrow_ms.min(most) };
+        shared.bounds.raise_floor(now + CHECK_MS + lead, now + MARK_HOLD_MS);
         shared.born.store(1, SeqCst);
     }
 
@@ -90,7 +96,7 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
                 }
             };
             if ms > shared.mark.claimed.load(SeqCst) {
-                shared.bounds.raise_floor(ms, os::now_ms());
+                shared.bounds.raise_floor(ms, os::now_ms() + MARK_HOLD_MS);
                 shared.mark.claimed.fetch_max(ms, SeqCst);
             }
             shared.mark.dir.set(dir.as_os_str().as_encoded_bytes());

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, Lock};
+use super::{file, lock};
 use crate::error::{Error, Result, error};
 use crate::os;
 
@@ -83,12 +83,11 @@ impl<'a> Mark<'a> {
         let write = || {
             let (records, mut order) = (self.records()?, Vec::from_iter(0..RECORDS));
             order.sort_by_key(|&index| records[index]);
-            let free =
-                order[..RECORDS - 1].iter().find(|&&index| file::lock(&self.file, index, Lock::Exclusive));
+            let free = order[..RECORDS - 1].iter().find(|&&index| lock::take(&self.file, index));
             let &index = free.ok_or_else(|| io::Error::other("no record of it can be locked"))?;
             let highest = self.records()?[index].unwrap_or(0).max(ms);
             self.file.write_all_at(&record(highest), (index * SECTOR) as u64)?;
-            file::lock(&self.file, index, Lock::None);
+            lock::free(&self.file, index);
             Ok(())
         };
         write().map_err(|cause| unusable(self.path, cause))

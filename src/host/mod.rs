@@ -1,8 +1,9 @@
 //! What the processes of one host share, and one process's tie to it.
 
-pub(crate) mod file;
+mod file;
 pub mod inspect;
 mod keeper;
+pub(crate) mod lock;
 mod mark;
 pub(crate) mod shared;
 pub(crate) mod state;

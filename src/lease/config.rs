@@ -16,6 +16,7 @@ pub struct Config {
     pub(super) url: String,
     /// Host, port and database: the URL as it may be shown.
     pub(super) address: String,
+    pub(super) database: i64,
     pub(super) password_file: Option<PathBuf>,
     pub(super) ca_file: Option<PathBuf>,
     pub(super) pool: String,
@@ -38,7 +39,10 @@ impl Config {
                 "redis.url is not set. If it comes from os.getenv, name the variable in nginx's env directive"
             )
         })?;
-        let info = url.into_connection_info().map_err(|_| {
+        // A bare #, ? or / in a password would make its start pass for the host and port, which we do show.
+        let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['#', '?', '/']));
+        let misread = after_host.is_some_and(|(host, rest)| !host.is_empty() && rest.contains('@'));
+        let info = url.into_connection_info().ok().filter(|_| !misread).ok_or_else(|| {
             error!(
                 InvalidArgument,
                 "redis.url must be redis://[user:password@]host[:port][/db], the same with rediss://, or \
@@ -70,6 +74,7 @@ impl Config {
         Ok(Self {
             url: url.into(),
             address: format!("{}/{}", info.addr(), info.redis_settings().db()),
+            database: info.redis_settings().db(),
             password_file: options.text("redis.password_file").map(PathBuf::from),
             ca_file,
             pool: label("redis.pool", "default".into())?,

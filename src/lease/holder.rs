@@ -1,13 +1,12 @@
 //! The thread that gets, renews and releases the host's lease. Every process has one, and they take turns.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Config;
 use super::pool::{Pool, Reply};
 use crate::error::Result;
-use crate::host::file::{self, Lock};
+use crate::host::lock::Presence;
 use crate::host::shared::LeaseSlot;
 use crate::host::state::{Health, State};
 use crate::host::tally::Event;
@@ -23,8 +22,7 @@ struct Seat<'a> {
     config: &'a Config,
     state: Arc<State>,
     index: usize,
-    /// Holds a shared lock on the slot's byte. The kernel drops it with the process, as no count would.
-    presence: File,
+    presence: Option<Presence>,
 }
 
 pub fn run(host: &Host, task: &Task) {
@@ -63,8 +61,8 @@ pub fn run(host: &Host, task: &Task) {
 
 impl<'a> Seat<'a> {
     fn take(config: &'a Config, state: Arc<State>) -> Option<Self> {
-        let (index, presence) = (state.lease?, state.reopen()?);
-        file::lock(&presence, index, Lock::Shared);
+        let index = state.lease?;
+        let presence = Presence::new(state.reopen()?, index);
         let seat = Self { config, state, index, presence };
         seat.slot().pool.set(Pool::new(config).to_string());
         seat.slot().name.set(&config.name);
@@ -152,9 +150,9 @@ impl<'a> Seat<'a> {
     }
 
     /// The last process out gives the machine ID back.
-    fn leave(self, pool: &mut Pool) {
-        file::lock(&self.presence, self.index, Lock::None);
-        let last = || self.state.health() == Health::Sound && !file::is_locked(&self.presence, self.index);
+    fn leave(mut self, pool: &mut Pool) {
+        self.presence = None;
+        let last = || self.state.reopen().is_some_and(|file| !Presence::is_anyone(&file, self.index));
         if !last() {
             return;
         }

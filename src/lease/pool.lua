@@ -1,11 +1,12 @@
 -- The only code that changes a pool. A pool is one hash that never expires:
 --
 --   format   1
---   layout   the fields of the layout that all its hosts use
+--   layout   the fields of the layout that all its hosts use, from the first grant on
 --   opens    the time before which only holders are served
---   <id>     JSON: { name, host, token, manual, after, ends, seen }; no token once it is released
+--   <id>     JSON: { name, host, token, manual, after, ends, seen, heir }; no token once it is released
 --
 -- The holder of an ID issues only times in (after, ends], and the next holder's `after` is that `ends`.
+-- `manual` marks a hand-set ID. `heir` is the token of one that takes over from its own host's lease.
 -- Times are Unix milliseconds by Redis's clock.
 
 -- Three renewals: long enough for every living holder to have called.
@@ -27,7 +28,7 @@ end
 -- A pool that is missing, or older than this script's stay in Redis, may have lost holders.
 if not format or ask.restarted then
     opens = now + QUIET_MS
-    redis.call("HSET", key, "format", 1, "layout", layout or ask.layout, "opens", opens)
+    redis.call("HSET", key, "format", 1, "opens", opens)
 end
 opens = tonumber(opens)
 
@@ -42,7 +43,7 @@ end
 
 local function save(id, entry)
     entry.seen = now
-    redis.call("HSET", key, id, cjson.encode(entry))
+    redis.call("HSET", key, "layout", ask.layout, id, cjson.encode(entry))
 end
 
 -- A hand-set host goes on without Redis, so only its own release frees its ID.
@@ -50,7 +51,7 @@ local function is_free(entry)
     if not entry.token then
         return entry.ends <= now + HANDOVER_MS
     end
-    return not entry.manual and entry.ends < now
+    return not entry.manual and not entry.heir and entry.ends < now
 end
 
 local function grant(id, entry, after)
@@ -64,6 +65,7 @@ local function grant(id, entry, after)
         manual = ask.manual,
         after = after,
         ends = ends,
+        heir = ours and entry.heir or nil,
     })
     return { "granted", "", id, after, ends }
 end
@@ -71,7 +73,11 @@ end
 local function release()
     local entry = load(ask.id)
     if entry and entry.token == ask.token then
-        entry.token, entry.ends = nil, math.max(entry.after, ask.ends)
+        entry.ends = math.max(entry.after, ask.ends)
+        entry.token, entry.manual, entry.heir = entry.heir, entry.manual or entry.heir ~= nil, nil
+        save(ask.id, entry)
+    elseif entry and entry.heir == ask.token then
+        entry.heir = nil
         save(ask.id, entry)
     end
     return { "released", "" }
@@ -79,14 +85,22 @@ end
 
 local function watch(id)
     local entry = load(id)
-    if not entry or entry.token == ask.token then
+    if entry and entry.token == ask.token then
+        return grant(id, entry)
+    elseif now < opens and not ask.id then
+        return { "wait", "", opens - now }
+    elseif not entry then
         return grant(id, entry, 0)
-    elseif is_free(entry) then
+    elseif entry.token and entry.manual then
+        if entry.host == ask.host or entry.seen + QUIET_MS < now then
+            return grant(id, entry, 0)
+        end
+    elseif is_free(entry) or entry.ends < now then
         return grant(id, entry, entry.ends)
-    elseif entry.manual and (entry.host == ask.host or entry.seen + QUIET_MS < now) then
-        return grant(id, entry, 0)
-    elseif entry.host == ask.host then
+    elseif entry.token and entry.host == ask.host then
         -- Our own draining workers lease it, and share their counters with us.
+        entry.heir = ask.token
+        save(id, entry)
         return { "granted", "", id, 0, entry.ends }
     end
     return { "taken", entry.name }

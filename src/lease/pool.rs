@@ -50,7 +50,7 @@ impl<'a> Pool<'a> {
     pub fn new(config: &'a Config) -> Self {
         let key = format!("snowflake:{}", config.pool);
         // Redis forgets its scripts at a restart or a failover. With a script of its own, each pool can tell.
-        let source = format!("{}-- {key}\n", include_str!("pool.lua"));
+        let source = format!("{}-- {} {key}\n", include_str!("pool.lua"), config.database);
         Self {
             config,
             key,

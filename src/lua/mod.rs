@@ -2,21 +2,16 @@
 
 mod raw;
 
+use mlua::UserDataRefMut;
 use mlua::prelude::*;
-use mlua::{UserDataRef, UserDataRefMut};
 
 use crate::error::{Result, error};
 use crate::id::{self, Codec};
 use crate::options::Options;
 use crate::{Generator, Wait, os};
+use raw::generator;
 
-/// Owns a generator. Its address, as light userdata, is what the raw functions take.
-struct Owner(Box<Generator>);
-
-impl LuaUserData for Owner {}
 impl LuaUserData for Wait {}
-
-type This = UserDataRef<Owner>;
 
 /// Adds a function whose failure is `nil, message, code`.
 fn export<A: FromLuaMulti, R: IntoLuaMulti>(
@@ -54,14 +49,14 @@ fn snowflake_native(lua: &Lua) -> LuaResult<LuaTable> {
     }
 
     export(lua, module, "create", |_, list: Vec<LuaString>| {
-        let generator = Box::new(Generator::new(&options(&list)?)?);
-        let (address, codec) = (LuaLightUserData(&raw const *generator as *mut _), *generator.codec());
-        Ok((Owner(generator), address, codec))
+        let generator = Generator::new(&options(&list)?)?;
+        let codec = *generator.codec();
+        Ok((generator, codec))
     })?;
-    export(lua, module, "start", |_, this: This| this.0.start().map(|()| true))?;
-    export(lua, module, "ready", |_, (this, now): (This, _)| this.0.ready(now).map(|()| true))?;
-    export(lua, module, "stats", |_, (this, now, prometheus): (This, _, bool)| {
-        this.0.stats(now).map(|stats| if prometheus { stats.metrics() } else { stats.lines() })
+    export(lua, module, "start", |_, this| generator(&this)?.start().map(|()| true))?;
+    export(lua, module, "ready", |_, (this, now)| generator(&this)?.ready(now).map(|()| true))?;
+    export(lua, module, "stats", |_, (this, now, prometheus): (_, _, bool)| {
+        generator(&this)?.stats(now).map(|stats| if prometheus { stats.metrics() } else { stats.lines() })
     })?;
 
     export(lua, module, "new_list", |lua, count| Ok(lua.create_table_with_capacity(count, 0)))?;
@@ -70,11 +65,11 @@ fn snowflake_native(lua: &Lua) -> LuaResult<LuaTable> {
         os::nap();
         Ok(())
     })?;
-    type Attempt = (This, UserDataRefMut<Wait>, Option<f64>, LuaTable, usize, usize, bool);
+    type Attempt = (LuaValue, UserDataRefMut<Wait>, Option<f64>, LuaTable, usize, usize, bool);
     export(lua, module, "attempt", |lua, (this, mut wait, now, list, filled, count, text): Attempt| {
         let mut ids = vec![0; count.saturating_sub(filled).min(4096)];
-        let made = this.0.attempt(&mut ids, now, &mut wait)?;
-        let format = text.then_some(this.0.codec().format);
+        let made = generator(&this)?.attempt(&mut ids, now, &mut wait)?;
+        let format = text.then_some(generator(&this)?.codec().format);
         Ok(raw::append(lua, list, filled, &ids[..made], format).map(|()| filled + made))
     })?;
 

@@ -40,6 +40,38 @@ impl FromLua for Codec {
     }
 }
 
+/// What a generator's userdata holds. Other finalizers can still reach it after its own has emptied it.
+type Cell = Option<Box<Generator>>;
+
+impl IntoLua for Generator {
+    fn into_lua(self, lua: &Lua) -> LuaResult<LuaValue> {
+        let push = |state| {
+            // SAFETY: the stack has room, and Lua aligns userdata for any scalar.
+            unsafe {
+                ffi::lua_newuserdata(state, size_of::<Cell>()).cast::<Cell>().write(Some(Box::new(self)));
+                ffi::lua_createtable(state, 0, 1);
+                ffi::lua_pushcfunction(state, finalize);
+                ffi::lua_setfield(state, -2, c"__gc".as_ptr());
+                ffi::lua_setmetatable(state, -2);
+            }
+        };
+        // SAFETY: `push` leaves one value.
+        unsafe { lua.exec_raw((), push) }
+    }
+}
+
+extern "C-unwind" fn finalize(state: *mut lua_State) -> i32 {
+    // SAFETY: Lua passes the userdata.
+    drop(unsafe { ffi::lua_touserdata(state, 1).cast::<Cell>().as_mut() }.and_then(Option::take));
+    0
+}
+
+pub fn generator(handle: &LuaValue) -> Result<&Generator> {
+    // SAFETY: it comes from `into_lua`, and `handle` keeps it alive.
+    let cell = unsafe { handle.to_pointer().cast::<Cell>().as_ref() };
+    cell.and_then(Option::as_deref).ok_or_else(|| error!(InvalidArgument, "generator is freed"))
+}
+
 /// The stack of a running call, which has room for twenty values.
 #[derive(Clone, Copy)]
 struct Stack(*mut lua_State);
@@ -106,8 +138,8 @@ impl Stack {
 }
 
 extern "C-unwind" fn try_next<const TEXT: bool>(state: *mut lua_State) -> i32 {
-    // SAFETY: it is nil, or an address from `create` whose owner the caller keeps alive.
-    let Some(generator) = (unsafe { ffi::lua_touserdata(state, 1).cast::<Generator>().as_ref() }) else {
+    // SAFETY: it is nil, or comes from `into_lua`.
+    let Some(Some(generator)) = (unsafe { ffi::lua_touserdata(state, 1).cast::<Cell>().as_ref() }) else {
         return 0;
     };
     let Some(id) = generator.try_next(0) else { return 0 };

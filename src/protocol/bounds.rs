@@ -5,8 +5,8 @@ use crate::atomic::{AtomicU64, Ordering::SeqCst};
 /// How far past its last look at the file a process may issue.
 pub const CHECK_MS: u64 = 10;
 
-/// The longest that a floor is waited out: a little more than the mark's lead.
-const HOLD_MS: u64 = 2100;
+/// The longest hold: a lease may start this far ahead of a clock that Redis accepts.
+pub const HOLD_MS: u64 = 5100;
 
 /// A hold shorter than this is waited for inside a call.
 pub const SHORT_HOLD_MS: u64 = 50;
@@ -29,24 +29,21 @@ impl Bounds {
         self.floor.load(SeqCst)
     }
 
-    pub fn raise_floor(&self, floor: u64, now: u64) {
+    /// Issuers wait for the clock to pass the new floor, but no longer than until `patience`.
+    pub fn raise_floor(&self, floor: u64, patience: u64) {
         if floor > self.floor() {
-            self.hold.store(floor.saturating_add(1).min(now + HOLD_MS), SeqCst);
+            self.hold.fetch_max(floor.saturating_add(1).min(patience), SeqCst);
             self.floor.fetch_max(floor, SeqCst);
         }
     }
 
     /// Starts above a deleted file. A lead that is more than borrowing goes on, as it did there.
     pub fn inherit(&self, old: &Self, now: u64) {
-        let floor = old.seal();
-        if floor > self.floor() {
-            let hold = if floor < now + SHORT_HOLD_MS { floor } else { old.hold.load(SeqCst) };
-            self.hold.fetch_max(hold, SeqCst);
-            self.floor.fetch_max(floor, SeqCst);
-        }
+        let (floor, soon) = (old.seal(), now + SHORT_HOLD_MS - 1);
+        self.raise_floor(floor, if floor < soon { soon } else { old.hold.load(SeqCst) });
     }
 
-    /// How much of the hold is left. A clock that goes back ends it.
+    /// How much of the hold is left. A clock that goes far back ends it.
     pub fn hold_left(&self, now: u64) -> Option<u64> {
         self.hold.load(SeqCst).checked_sub(now).filter(|left| (1..=HOLD_MS).contains(left))
     }
@@ -62,6 +59,8 @@ impl Bounds {
     /// Announces IDs up to `horizon`. The issuer *then* checks its file and its lease.
     pub fn announce(&self, horizon: u64) {
         self.horizon.fetch_max(horizon, SeqCst);
+        // A hold that IDs have passed must not come back with a step of the clock.
+        let _ = self.hold.fetch_update(SeqCst, SeqCst, |hold| (1..=horizon).contains(&hold).then_some(0));
     }
 
     /// Where a successor must start, read *after* the file was unlinked or the lease closed.

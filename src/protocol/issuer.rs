@@ -91,11 +91,12 @@ impl Issuer {
     pub fn reach(&self, memory: &Memory, id: u64, linked: impl Fn() -> bool) -> Result<(), Refusal> {
         let (_, end) = self.layout.span(self.layout.tick_of(id));
         if end > memory.checked.load(SeqCst) {
-            memory.bounds.announce(end + CHECK_MS);
+            let horizon = end + CHECK_MS - CHECK_MS % self.layout.tick_ms;
+            memory.bounds.announce(horizon);
             if !linked() {
                 return Err(Refusal::Unlinked);
             }
-            memory.checked.fetch_max(end + CHECK_MS, SeqCst);
+            memory.checked.fetch_max(horizon, SeqCst);
         }
         Ok(())
     }

@@ -54,7 +54,10 @@ test("bad options are raised, by name", function()
 end)
 
 test("a password in a bad URL stays out of the message", function()
-    assert(not select(2, pcall(snowflake.init, { redis = "redis://user:s3cret@host:port" })):find "s3cret")
+    for _, rest in ipairs { "1234@127.0.0.1:port", "1234#5@127.0.0.1:1", "1234?5@127.0.0.1:1" } do
+        local ok, message = pcall(snowflake.init, with_dirs { redis = "redis://localhost:" .. rest })
+        assert(not ok and message:find "percent%-encode" and not message:find "1234")
+    end
 end)
 
 test("a folder that cannot be used is returned as an error", function()
@@ -131,4 +134,29 @@ test("generators that are dropped leave the others working", function()
     end
     collectgarbage()
     assert(snowflake.next_id())
+end)
+
+test("a finalizer that runs after its generator's gets an error, and no freed memory", function()
+    local ok, outcome
+    local function abandon()
+        -- PUC Lua finalizes the newest object first. LuaJIT keeps the generator until the holder is done.
+        local holder, generator = jit and newproxy(true) or {}, nil
+        local function finalize()
+            ok, outcome = pcall(generator.next_id, generator)
+        end
+        if jit then
+            getmetatable(holder).__gc = finalize
+        else
+            setmetatable(holder, { __gc = finalize })
+        end
+        generator = snowflake.new(1, with_dirs {})
+    end
+    abandon()
+    collectgarbage()
+    assert(outcome:find(ok and jit and "^%d+$" or "generator is"), outcome)
+end)
+
+test("a large max_borrow_ms puts a new host's first ID no further ahead than a small one", function()
+    local generator = snowflake.new(1, with_dirs { max_borrow_ms = 30000, layout = "discord" })
+    assert(generator:next_id() and generator:stats().lead_ms <= 10)
 end)

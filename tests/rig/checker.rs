@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::nginx::{self, Line, Nginx};
-use super::{signal, wait_for, wait_until};
+use super::{freeze, signal, wait_for, wait_until};
 
 #[derive(Default)]
 pub struct Checker {
@@ -116,11 +116,10 @@ impl Follower {
         let (mut followers, pids) = (Vec::new(), nginx.worker_pids());
         // The kernel prefers one worker, so each is left to accept alone in turn.
         for &pid in &pids {
-            let others =
-                |number| pids.iter().filter(|&&other| other != pid).for_each(|&other| signal(other, number));
-            others(libc::SIGSTOP);
+            let others = || pids.iter().copied().filter(|&other| other != pid);
+            others().for_each(freeze);
             followers.push(Self::new(checker, nginx));
-            others(libc::SIGCONT);
+            others().for_each(|other| signal(other, libc::SIGCONT));
         }
         followers
     }

@@ -63,6 +63,14 @@ pub fn signal(pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
+/// SIGSTOP, and the wait for it: a worker that is still running may take a connection with it.
+pub fn freeze(pid: i32) {
+    signal(pid, libc::SIGSTOP);
+    wait_until("the process to stop", || {
+        fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ")
+    });
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
