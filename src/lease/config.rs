@@ -11,6 +11,8 @@ use crate::id::Layout;
 use crate::options::Options;
 use crate::os;
 
+pub(super) const RENEW_MS: u64 = 1000;
+
 #[derive(PartialEq)]
 pub struct Config {
     pub(super) url: String,
@@ -96,6 +98,11 @@ impl Config {
         self.watches
     }
 
+    /// The time between calls to Redis.
+    pub(super) fn period_ms(&self) -> u64 {
+        RENEW_MS.min(self.ttl_ms / 4)
+    }
+
     /// Whether a start has waited long enough. It does not wait for a Redis that is known to be failing.
     pub(crate) fn is_settled(&self, slot: &LeaseSlot) -> bool {
         let calls = slot.calls.load(SeqCst);
@@ -103,7 +110,7 @@ impl Config {
             (false, _) => slot.remaining_ms() > 0 || calls > 0 && !slot.problem.get().is_empty(),
             (true, false) => calls > 0,
             // The other host may be this one before a crash, which takes three silent renewals to tell.
-            (true, true) => calls > 4,
+            (true, true) => calls * self.period_ms() > 4 * RENEW_MS,
         }
     }
 }

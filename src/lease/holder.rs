@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::Config;
+use super::config::{Config, RENEW_MS};
 use super::pool::{Pool, Reply};
 use crate::error::Result;
 use crate::host::lock::Presence;
@@ -14,8 +14,6 @@ use crate::host::{Host, Task};
 use crate::log::{self, Level};
 use crate::os;
 use crate::protocol::Ticket;
-
-const RENEW_MS: u64 = 1000;
 
 /// A process's place among the users of one lease.
 struct Seat<'a> {
@@ -42,7 +40,7 @@ pub fn run(host: &Host, task: &Task) {
             host.leasing_pid.store(std::process::id(), SeqCst);
             let urgent = arrived && seat.slot().remaining_ms() == 0;
             let leading = left_due == Some(seat.slot().due.load(SeqCst));
-            let grace = if leading { 0 } else { seat.period() / 4 };
+            let grace = if leading { 0 } else { config.period_ms() / 4 };
             pause = seat.take_turn((!urgent).then_some(grace));
             if pause == 0 {
                 left_due = seat.call(&mut pool);
@@ -73,19 +71,15 @@ impl<'a> Seat<'a> {
         &self.state.shared().leases[self.index]
     }
 
-    fn period(&self) -> u64 {
-        RENEW_MS.min(self.config.ttl_ms / 4)
-    }
-
     /// 0 if the next call is ours, else the milliseconds until it may be. With no `grace` it is ours.
     fn take_turn(&self, grace: Option<u64>) -> u64 {
         let (now, due) = (os::uptime_ms(), self.slot().due.load(SeqCst));
         match grace.map_or(0, |grace| due.saturating_add(grace).saturating_sub(now)) {
             // A longer one comes from a process with another idea of uptime.
             left @ 1..=2000 => left,
-            _ => {
-                u64::from(self.slot().due.compare_exchange(due, now + self.period(), SeqCst, SeqCst).is_err())
-            }
+            _ => u64::from(
+                self.slot().due.compare_exchange(due, now + self.config.period_ms(), SeqCst, SeqCst).is_err(),
+            ),
         }
     }
 
