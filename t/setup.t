@@ -82,14 +82,14 @@ ngx.say(select(2, pcall(require, "snowflake")))
 lua_code_cache off;
 --- config
 location = /ids { content_by_lua_block {
-    local options = { runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false, max_borrow_ms = 500 }
+    local options = { runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false, max_borrow_ms = 30000 }
     options.layout = { sequence_bits = 1 }
-    ngx.print(table.concat(assert(require("snowflake").new(0, options)):next_ids(20), " "))
+    ngx.print(table.concat(assert(require("snowflake").new(0, options)):next_ids(6000), " "))
 } }
 --- lua
 ngx.say((select(2, require("snowflake").next_id())))
 local seen, distinct = {}, 0
-for _ = 1, 50 do
+for _ = 1, 8 do
     for id in require("spec").get("/ids"):gmatch "%d+" do
         distinct, seen[id] = distinct + (seen[id] and 0 or 1), true
     end
@@ -97,7 +97,7 @@ end
 ngx.say(distinct)
 --- response_body_like
 with lua_code_cache on
-1000$
+48000$
 --- no_error_log
 [error]
 exited on signal

@@ -79,9 +79,9 @@ ngx.say(issuers.count_duplicates(issuers.start(8, old)))
 
 === TEST 5: a worker that takes over from a killed one goes on above it, though that one had borrowed
 --- options
-machine_id = 0, max_borrow_ms = 5000, layout = { sequence_bits = 2 }
+machine_id = 0, state_dir = false, max_borrow_ms = 9000, layout = { sequence_bits = 2 }
 --- config
-location = /burst { content_by_lua_block { ngx.print(require("snowflake").next_ids(4000)[4000]) } }
+location = /burst { content_by_lua_block { ngx.print(require("snowflake").next_ids(32000)[32000]) } }
 location = /one { content_by_lua_block { ngx.print(require("snowflake").next_id()) } }
 --- lua
 local snowflake, spec = require "snowflake", require "spec"
