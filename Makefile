@@ -54,7 +54,7 @@ header:
 lint:
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CARGO) clippy --locked --lib --no-default-features --features lua54 -- -D warnings
+	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
 	$(call with,lint) tools/header.sh target/header
 	diff -u include/snowflake.h target/header/include/snowflake.h
 	diff -u lua/snowflake/cdef.lua target/header/lua/snowflake/cdef.lua

@@ -20,7 +20,7 @@ export RUNTIME_DIR REDIS_URL=redis://127.0.0.1:$redis_port
 ulimit -n "$(ulimit -Hn)"
 redis-server --bind 127.0.0.1 --port "$redis_port" --save '' --dir "$prefix" > /dev/null &
 redis=$!
-trap 'clean_up; kill $redis; rm -rf "$RUNTIME_DIR"' EXIT
+trap 'clean_up; kill -KILL $redis; rm -rf "$RUNTIME_DIR"' EXIT
 
 redis_info() {
     redis-cli -h 127.0.0.1 -p "$redis_port" INFO | awk -F '[:\r]' "/^($1):/ { sum += \$2 } END { print sum }"
@@ -31,14 +31,21 @@ url=http://127.0.0.1:$port
 start_nginx "$url/bare" < <(sed "s/:PORT/:$port/" "$top/bench/library.conf")
 curl -fsS --noproxy '*' "$url/calls"
 
+tail_latency() {
+    wrk -t1 -c4 -d1s -s "$top/bench/tail.lua" "$url/$2" | sed -n "s/^p99.9 /$1 /p"
+}
+
 # The median of nine alternating runs each.
 for _ in {1..9}; do
-    for path in bare id leased; do
-        wrk -t1 -c4 -d1s -s "$top/bench/tail.lua" "$url/$path" | sed -n "s/^p99.9 /$path /p"
-    done
+    tail_latency bare bare
+    tail_latency mark id
+    tail_latency lease leased
+    kill -STOP "$redis"
+    tail_latency hung leased
+    kill -CONT "$redis"
 done | sort -k2n | awk '++runs[$1] == 5 { us[$1] = $2 } END {
-    printf "Request latency at the 99.9th percentile: no ID, with the mark, with a lease\t%d, %d, %d µs\n",
-        us["bare"], us["id"], us["leased"] }'
+    printf "Request latency at the 99.9th percentile: no ID; the mark; a lease; a lease with Redis hung"
+    printf "\t%d; %d; %d; %d µs\n", us["bare"], us["mark"], us["lease"], us["hung"] }'
 
 "$native" calls "$RUNTIME_DIR"
 LUA_PATH="$top/lua/?.lua;$top/bench/?.lua" LUA_CPATH="$top/target/lua/5.4/?.so" lua5.4 "$top/bench/plain.lua" "$RUNTIME_DIR"

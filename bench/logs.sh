@@ -3,6 +3,7 @@
 #
 # Prints "work, our ns a line, peer, its ns a line" or "work, memory", separated by tabs. Each time is the
 # best of RUNS (default 2) by the wall clock. The log is made in TMPDIR and takes up to 420 bytes a line.
+# shellcheck disable=SC2016 # the backquotes are Markdown
 set -euo pipefail
 export LC_ALL=C TZ=UTC
 
@@ -44,10 +45,10 @@ for format in combined:7 JSON:4; do
 
     ours=$(ns_a_line ours_annotate) awk=$(ns_a_line awk_annotate) perl=$(ns_a_line perl_annotate)
     if ((awk < perl)); then peer=awk$'\t'$awk; else peer=Perl$'\t'$perl; fi
-    printf 'annotate, %s log\t%s\t%s\n' "$format" "$ours" "$peer"
-    printf 'annotate, %s log: peak memory\t%s KiB\n' "$format" "$(peak_kib annotate)"
+    printf '`annotate`, %s log, per line\t%s\t%s\n' "$format" "$ours" "$peer"
+    printf '`annotate`, %s log: peak memory\t%s KiB\n' "$format" "$(peak_kib annotate)"
 
     ours=$(ns_a_line ours_audit) peer=$(ns_a_line pipe_audit)
-    printf 'audit, %s log\t%s\tcut | sort | uniq -d\t%s\n' "$format" "$ours" "$peer"
-    printf 'audit, %s log: peak memory\t%s bytes a line\n' "$format" $(($(peak_kib audit) * 1024 / lines))
+    printf '`audit`, %s log, per line\t%s\t`cut | sort | uniq -d`\t%s\n' "$format" "$ours" "$peer"
+    printf '`audit`, %s log: peak memory\t%s bytes a line\n' "$format" $(($(peak_kib audit) * 1024 / lines))
 done

@@ -42,6 +42,15 @@ local function textbook()
     return tostring(bit.bor(bit.lshift(int64(ms - EPOCH), 22), 4096, sequence)):sub(1, -3)
 end
 
+-- What no generator can avoid: making a new Lua string of an ID's length.
+local digits, serial = ffi.new("char[19]", "927115576512741376"), 0
+local digits_tail = ffi.cast("uint32_t *", digits + 14)
+local function bare_string()
+    serial = serial + 1
+    digits_tail[0] = serial
+    return ffi.string(digits, 18)
+end
+
 local function unchecked_parse(text)
     local id = ffi.C.strtoull(text, nil, 10)
     return tonumber(bit.rshift(id, 22)) + EPOCH,
@@ -118,7 +127,9 @@ function bench.calls()
         "minimal C module",
         minimal,
         "textbook LuaJIT",
-        textbook
+        textbook,
+        "the Lua string alone",
+        bare_string
     )
     ngx.say(bench.started)
     repeat
@@ -143,8 +154,10 @@ function bench.calls()
     )
 
     race("`next_int64` in a worker", nil, snowflake.next_int64)
-    race("`next_id` as hex", nil, method { machine_id = 2, format = "hex" })
-    race("`next_id` as base32", nil, method { machine_id = 3, format = "base32" })
+    for index, format in ipairs { "hex", "base32" } do
+        local ours = method { machine_id = 10 + index, format = format }
+        race("`next_id` as " .. format, nil, ours, "decimal", method { machine_id = 2 })
+    end
     race("`describe`", ids, snowflake.describe)
     race("`to_int64`", ids, snowflake.to_int64)
     local twitter = { layout = "twitter" }

@@ -99,8 +99,8 @@ typedef struct {
 
 // A buffer for one ID after another. Zero it before its first use.
 typedef struct {
-  // The ID in `bytes` divided by 100, if that is decimal, or else 0.
-  uint64_t hundreds;
+  // The ID in `bytes` without its last two symbols, and its format.
+  uint64_t stem;
   size_t length;
   uint8_t bytes[20];
 } SfText;

@@ -186,6 +186,7 @@ group_test() {
 }
 
 group_bench() {
+    type -P time > /dev/null || program time time
     lua_and_headers
     # Left to itself apt picks the plain LuaJIT for wrk, which would overwrite the one that nginx needs.
     program wrk "wrk libluajit2-5.1-2" 5.1

@@ -35,7 +35,7 @@ typedef struct {
   size_t milliseconds;
 } SfCachedTime;
 typedef struct {
-  uint64_t hundreds;
+  uint64_t stem;
   size_t length;
   uint8_t bytes[20];
 } SfText;

@@ -28,11 +28,14 @@ local _M = {}
 ---@param options any
 ---@return any, string?, string?
 local function codec_for(self, options)
+    -- Making a codec costs more than a decoding, so those that options give by name alone are kept.
     local layout, format
     if type(options) == "table" then
-        layout, format = options.layout or "", options.format or ""
+        layout, format = rawget(options, "layout") or "", rawget(options, "format") or ""
         for key in pairs(options) do
-            layout = (key == "layout" or key == "format") and layout
+            if key ~= "layout" and key ~= "format" then
+                layout = nil
+            end
         end
     end
     local known = self.named[layout]

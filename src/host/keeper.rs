@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::mark::{self, Mark};
+use super::shared::Shared;
 use super::state::{Health, State};
 use super::tally::Event;
 use super::{Host, Task};
@@ -69,10 +70,9 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
     let shared = state.shared();
     let readable = old.filter(|old| old.health() == Health::Unlinked);
     let parent = readable.map(State::shared).filter(|old| shared.inherit(old));
-    readable
-        .iter()
-        .flat_map(|old| old.counters())
-        .for_each(|counter| counter.last.store(Counter::CLOSED, SeqCst));
+    for counter in readable.map(State::counters).unwrap_or_default() {
+        counter.last.store(Counter::CLOSED, SeqCst);
+    }
 
     // Others may still be issuing from a file that we never saw. A new lease starts after theirs anyway.
     if shared.born.load(SeqCst) == 0 && !place.is_leased() {
@@ -85,25 +85,8 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
     }
 
     if let Some(dir) = &place.state_dir {
-        let path = mark::path(dir, &place.name);
-        let this_mark = os::hash(path.as_os_str().as_encoded_bytes());
-        if shared.mark.consulted.load(SeqCst) != this_mark {
-            // A disk must work at the start. Later, the parent's word is enough if it does not.
-            let ms = match parent.is_some_and(|parent| parent.mark.consulted.load(SeqCst) == this_mark) {
-                true => Mark::open(&path).and_then(|mark| mark.read()).unwrap_or(0),
-                false => {
-                    Mark::open(&path).and_then(|mark| mark.write(0).and(mark.sync()).and(mark.read()))?
-                }
-            };
-            if ms > shared.mark.claimed.load(SeqCst) {
-                shared.bounds.raise_floor(ms, os::now_ms() + MARK_HOLD_MS);
-                shared.mark.claimed.fetch_max(ms, SeqCst);
-            }
-            shared.mark.dir.set(dir.as_os_str().as_encoded_bytes());
-            shared.mark.consulted.store(this_mark, SeqCst);
-        }
+        consult_mark(shared, parent, dir, &mark::path(dir, &place.name))?;
     }
-
     if old.is_some() {
         let path = place.state_path();
         let message = format!("{} was deleted, damaged or reset; a new one starts above it", path.display());
@@ -111,6 +94,34 @@ fn join(host: &Host, old: Option<&State>) -> Result<State> {
     }
     state.lease = place.lease.as_ref().map(|lease| shared.lease_slot(lease.key())).transpose()?;
     Ok(state)
+}
+
+/// Lifts the floor above the mark, once for each state file, unless the parent accounts for that mark.
+fn consult_mark(shared: &Shared, parent: Option<&Shared>, dir: &Path, path: &Path) -> Result<()> {
+    let this_mark = os::hash(path.as_os_str().as_encoded_bytes());
+    let consulted = |shared: &Shared| shared.mark.consulted.load(SeqCst) == this_mark;
+    if consulted(shared) {
+        return Ok(());
+    }
+    // A disk must work at the start. Later, the parent's word is enough if it does not.
+    let ms = if parent.is_some_and(consulted) {
+        Mark::open(path).and_then(|mark| mark.read()).unwrap_or(0)
+    } else {
+        let mark = Mark::open(path)?;
+        mark.write(0)?;
+        mark.sync()?;
+        mark.read()?
+    };
+    // A keeper claims before it writes, so the claims are read after the mark.
+    let claimed = &shared.mark.claimed;
+    claimed.fetch_max(parent.map_or(0, |parent| parent.mark.claimed.load(SeqCst)), SeqCst);
+    if ms > claimed.load(SeqCst) {
+        shared.bounds.raise_floor(ms, os::now_ms() + MARK_HOLD_MS);
+        claimed.fetch_max(ms, SeqCst);
+    }
+    shared.mark.dir.set(dir.as_os_str().as_encoded_bytes());
+    shared.mark.consulted.store(this_mark, SeqCst);
+    Ok(())
 }
 
 pub fn mark_is_due(state: &State) -> bool {

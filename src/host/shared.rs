@@ -121,7 +121,6 @@ impl Shared {
         if !settle(&old.heir, self.id.load(SeqCst)) {
             return false;
         }
-        self.mark.claimed.fetch_max(old.mark.claimed.load(SeqCst), SeqCst);
         for old in
             old.leases.iter().filter(|old| old.grant.range().is_some() || old.refused.load(SeqCst) != 0)
         {

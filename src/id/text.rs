@@ -7,6 +7,9 @@ use lexical_write_integer::ToLexical;
 /// Crockford's alphabet. Its first sixteen symbols are those of hex.
 const SYMBOLS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 
+/// This bit lowers a letter, and is already set in a digit.
+const LOWER: u8 = 0x20;
+
 /// Each byte's value as a base32 symbol in either case, or 255.
 const VALUES: [u8; 256] = {
     let mut values = [u8::MAX; 256];
@@ -47,8 +50,7 @@ impl Format {
     pub fn write(self, id: u64, out: &mut [u8; 20]) -> usize {
         match self {
             Self::Decimal => id.to_lexical(out).len(),
-            // Bit 5 lowers a letter and is already set in a digit.
-            Self::Hex => write_symbols(id, 4, 0x20, &mut out[..16]),
+            Self::Hex => write_symbols(id, 4, LOWER, &mut out[..16]),
             Self::Base32 => write_symbols(id, 5, 0, &mut out[..13]),
         }
     }
@@ -93,23 +95,32 @@ impl fmt::Display for Format {
 #[repr(C)]
 #[derive(Default)]
 pub struct Text {
-    /// The ID in `bytes` divided by 100, if that is decimal, or else 0.
-    hundreds: u64,
+    /// The ID in `bytes` without its last two symbols, and its format.
+    stem: u64,
     length: usize,
     pub bytes: [u8; 20],
 }
 
 impl Text {
-    /// As [`Format::write`]. In a burst, most IDs differ from the one before in their last two digits alone.
+    /// As [`Format::write`]. In a burst, most IDs differ from the one before in their last two symbols alone.
     #[inline]
     pub fn write(&mut self, format: Format, id: u64) -> usize {
-        let hundreds = if format == Format::Decimal { id / 100 } else { 0 };
-        match self.bytes.get_mut(..self.length).and_then(|digits| digits.last_chunk_mut()) {
-            Some(tail) if hundreds != 0 && hundreds == self.hundreds => {
-                let rest = (id % 100) as u8;
-                *tail = [b'0' + rest / 10, b'0' + rest % 10];
-            }
-            _ => (self.hundreds, self.length) = (hundreds, format.write(id, &mut self.bytes)),
+        let split = |radix: u64, case: u8| {
+            let (stem, rest) = (id / (radix * radix), id % (radix * radix));
+            (
+                stem << 2 | format as u64,
+                [rest / radix, rest % radix].map(|value| SYMBOLS[value as usize] | case),
+            )
+        };
+        let (stem, symbols) = match format {
+            Format::Decimal => split(10, 0),
+            Format::Hex => split(16, LOWER),
+            Format::Base32 => split(32, 0),
+        };
+        match self.bytes.get_mut(..self.length).and_then(|text| text.last_chunk_mut()) {
+            // Below 100, decimals differ in length.
+            Some(tail) if stem == self.stem && stem != 0 => *tail = symbols,
+            _ => (self.stem, self.length) = (stem, format.write(id, &mut self.bytes)),
         }
         self.length
     }
