@@ -18,7 +18,7 @@ use crate::id::Codec;
 use crate::log::Level;
 use crate::options::Options;
 use crate::os;
-use crate::protocol::{Issuer, Memory, Refusal, Run};
+use crate::protocol::{Issuer, Memory, Miss, Refusal, Run};
 use crate::stats::Stats;
 use permit::Permit;
 use wait::Patience;
@@ -71,16 +71,28 @@ impl Generator {
     ///
     /// `cached` is the low bits of a clock that the caller keeps, such as nginx's. When it changes the
     /// precise clock is read again, so that no ID is older than the caller's own idea of now.
-    #[inline]
+    #[inline(always)]
     pub fn try_next(&self, cached: u32) -> Option<u64> {
         let moment = os::jiffy() ^ u64::from(cached) << 44;
-        self.permit.next(moment, self.max_sequence).or_else(|| self.renew_permit(moment))
+        self.permit.next(moment, self.max_sequence).map_or_else(|miss| self.try_again(moment, miss), Some)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn try_again(&self, moment: u64, mut miss: Miss) -> Option<u64> {
+        while miss == Miss::Raced {
+            // Taking turns an ID at a time moves the cache line for each, so the winner gets a run.
+            (0..16).for_each(|_| std::hint::spin_loop());
+            match self.permit.next(moment, self.max_sequence) {
+                Ok(id) => return Some(id),
+                Err(again) => miss = again,
+            }
+        }
+        self.renew_permit(moment)
     }
 
     /// A panic here is caught, so that the callers need no guard on their fast path. The attempt that they
     /// make next meets it again, and reports it.
-    #[cold]
-    #[inline(never)]
     fn renew_permit(&self, moment: u64) -> Option<u64> {
         let claim = || {
             let state = self.host()?.state().ok()??;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-use crate::protocol::Counter;
+use crate::protocol::{Counter, Miss};
 
 /// Leave to finish one tick of one counter, while the clock shows what it did.
 ///
@@ -33,12 +33,12 @@ impl Permit {
     }
 
     #[inline]
-    pub fn next(&self, moment: u64, max_sequence: u64) -> Option<u64> {
+    pub fn next(&self, moment: u64, max_sequence: u64) -> Result<u64, Miss> {
         if self.moment.load(Acquire) != moment {
-            return None;
+            return Err(Miss::Over);
         }
         // SAFETY: it is null, or the caller of `renew` has vouched for it.
-        let counter = unsafe { self.counter.load(Relaxed).as_ref() }?;
+        let counter = unsafe { self.counter.load(Relaxed).as_ref() }.ok_or(Miss::Over)?;
         counter.follow(self.tick_start.load(Relaxed), max_sequence)
     }
 }

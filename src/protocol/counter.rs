@@ -15,19 +15,21 @@ impl Counter {
     /// In `last` once the file has a successor, so that no straggler issues below the successor's IDs.
     pub const CLOSED: u64 = u64::MAX;
 
-    /// The next ID of the tick that starts at `tick_start`, if the counter is still in it and it has one left.
+    /// The next ID of the tick that starts at `tick_start`.
     #[inline]
-    pub fn follow(&self, tick_start: u64, max_sequence: u64) -> Option<u64> {
-        loop {
-            let last = self.last.load(Relaxed);
-            if last.wrapping_sub(tick_start) >= max_sequence {
-                return None;
-            }
-            if self.last.compare_exchange(last, last + 1, Relaxed, Relaxed).is_ok() {
-                return Some(last + 1);
-            }
-            // Taking turns an ID at a time moves the cache line for each. Let the winner have a run.
-            (0..16).for_each(|_| std::hint::spin_loop());
+    pub fn follow(&self, tick_start: u64, max_sequence: u64) -> Result<u64, Miss> {
+        let last = self.last.load(Relaxed);
+        if last.wrapping_sub(tick_start) >= max_sequence {
+            return Err(Miss::Over);
         }
+        self.last.compare_exchange(last, last + 1, Relaxed, Relaxed).map(|_| last + 1).or(Err(Miss::Raced))
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Miss {
+    /// The tick is spent, or the counter has left it.
+    Over,
+    /// Another issuer took that ID.
+    Raced,
 }

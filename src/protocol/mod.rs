@@ -10,6 +10,6 @@ mod grant;
 mod issuer;
 
 pub use bounds::{Bounds, CHECK_MS, SHORT_HOLD_MS};
-pub use counter::Counter;
+pub use counter::{Counter, Miss};
 pub use grant::{Grant, Range, Ticket};
 pub use issuer::{Issuer, Memory, Refusal, Run};
