@@ -19,9 +19,9 @@ my $state = "$dir/snowflake-$>-1577836800000-1-41-10-12.state";
 like scalar qx{$dir/client $dir $state 2>&1}, qr/^ok\n\z/m, 'threads and forks repeat nothing, and misuse is refused';
 
 # A child inherits the memory of threads that it does not have, so only the parent is checked for leaks.
-my $valgrind = 'valgrind -q --fair-sched=yes --leak-check=full';
-my $report = qx{$valgrind --child-silent-after-fork=yes $dir/client $dir $dir/none 2>&1};
-is $report, "ok\n", 'it is clean under valgrind';
+my $valgrind = "valgrind -q --fair-sched=yes --leak-check=full --log-file=$dir/valgrind.log";
+my $output = qx{$valgrind --child-silent-after-fork=yes $dir/client $dir $dir/none};
+is $output . read_file("$dir/valgrind.log"), "ok\n", 'it is clean under valgrind';
 
 my ($example) = read_file('include/snowflake.h') =~ /\n \*\n((?: \*(?:     .*)?\n)+)/;
 $example =~ s/^ \*//mg;
