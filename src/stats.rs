@@ -62,10 +62,6 @@ impl Stats {
         self.0.extend((!text.is_empty()).then(|| (name.into(), Value::Text(text))));
     }
 
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
-    }
-
     pub(crate) fn extend(&mut self, more: Self) {
         self.0.extend(more.0);
     }

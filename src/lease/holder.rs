@@ -32,7 +32,7 @@ pub fn run(host: &Host, task: &Task) {
     loop {
         let mut arrived = false;
         if seat.as_ref().is_none_or(|seat| seat.state.health() != Health::Sound) {
-            seat = host.sound_state().and_then(|state| Seat::take(config, state));
+            seat = host.sound_state().and_then(|state| Seat::take(config, state, &pool));
             arrived = seat.is_some();
         }
         let mut pause = RENEW_MS / 4;
@@ -58,11 +58,11 @@ pub fn run(host: &Host, task: &Task) {
 }
 
 impl<'a> Seat<'a> {
-    fn take(config: &'a Config, state: Arc<State>) -> Option<Self> {
+    fn take(config: &'a Config, state: Arc<State>, pool: &Pool) -> Option<Self> {
         let index = state.lease?;
         let presence = Presence::new(state.reopen()?, index);
         let seat = Self { config, state, index, presence };
-        seat.slot().pool.set(Pool::new(config).to_string());
+        seat.slot().pool.set(pool.to_string());
         seat.slot().name.set(&config.name);
         Some(seat)
     }
