@@ -3,18 +3,94 @@
 use std::io::Write;
 use std::path::Path;
 
+use clap::Args;
 use serde_json::{Map, Value, json};
-use snowflake::error::{Error, Status};
+use snowflake::error::Error;
 use snowflake::host::inspect::{self, Found};
 use snowflake::id::{Layout, time};
 use snowflake::options::Options;
 use snowflake::stats::{self, Stats};
 use snowflake::{Generator, os};
 
-use crate::Outcome;
 use crate::output::{self, Out, note};
+use crate::pool::PoolArgs;
+use crate::{CodecArgs, Outcome, usage};
 
-pub fn next(options: &Options, runtime_dir: &Path, count: u64, out: &mut Out) -> Outcome {
+#[derive(Args)]
+struct Runtime {
+    /// The folder of the shared state
+    #[arg(long = "runtime-dir", value_name = "DIR", default_value = snowflake::host::RUNTIME_DIR)]
+    dir: String,
+}
+
+#[derive(Args)]
+pub struct Next {
+    /// Machine and worker together. No other host, and no other user of this one, may use it
+    #[arg(long, value_name = "N")]
+    node: u64,
+    /// How many IDs to make
+    #[arg(short = 'n', long, default_value_t = 1)]
+    count: u64,
+    #[command(flatten)]
+    codec: CodecArgs,
+    #[command(flatten)]
+    runtime: Runtime,
+    /// The folder of the mark, or "false" for none [default: /var/lib/snowflake, else /var/tmp]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    runtime: Runtime,
+    #[command(flatten)]
+    pool: PoolArgs,
+    /// Print one JSON object for each state file, then one for the pool
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Reset {
+    /// Do it, although IDs may then repeat. Without this, only show the time at risk
+    #[arg(long)]
+    force: bool,
+    /// Only the state of this layout [default: all]
+    #[arg(long)]
+    layout: Option<String>,
+    #[command(flatten)]
+    runtime: Runtime,
+}
+
+impl Next {
+    pub fn run(self, out: &mut Out) -> Outcome {
+        let more = [
+            ("node_id", Some(self.node.to_string())),
+            ("runtime_dir", Some(self.runtime.dir.clone())),
+            ("state_dir", self.state_dir),
+        ];
+        next(&self.codec.options(more), self.runtime.dir.as_ref(), self.count, out)
+    }
+}
+
+impl Status {
+    pub fn run(self, out: &mut Out) -> Outcome {
+        let well = status(self.runtime.dir.as_ref(), self.json, out)?;
+        // A pool can be asked about from a host that has no state.
+        if self.pool.names_a_pool() { self.pool.show(self.json, out) } else { Ok(well) }
+    }
+}
+
+impl Reset {
+    pub fn run(self, out: &mut Out) -> Outcome {
+        let layout = self.layout;
+        let only = layout.is_some().then(|| CodecArgs { layout, format: None }.read()).transpose()?;
+        reset(self.runtime.dir.as_ref(), only.map(|codec| codec.layout), self.force, out)
+    }
+}
+
+fn next(options: &Options, runtime_dir: &Path, count: u64, out: &mut Out) -> Outcome {
     let generator = Generator::new(options)?;
     generator.start()?;
     let codec = generator.codec();
@@ -60,7 +136,7 @@ fn figures(stats: Stats) -> Map<String, Value> {
     stats.0.into_iter().map(|(name, figure)| (name.replace("lease.", ""), value(figure))).collect()
 }
 
-pub fn status(runtime_dir: &Path, json: bool, out: &mut Out) -> Outcome {
+fn status(runtime_dir: &Path, json: bool, out: &mut Out) -> Outcome {
     each_state(runtime_dir, None, |found| {
         let (host, leases) = found.stats()?;
         let mut state = json!({ "state": found.path.to_string_lossy(), "uid": found.uid });
@@ -72,33 +148,7 @@ pub fn status(runtime_dir: &Path, json: bool, out: &mut Out) -> Outcome {
     })
 }
 
-#[cfg(feature = "redis")]
-pub fn holders(options: &Options, json: bool, out: &mut Out) -> Outcome {
-    use output::when;
-    use snowflake::lease::{Config, pool::Pool};
-
-    let config = Config::read(options, &Layout::FLEET, 0)?;
-    let mut pool = Pool::new(&config);
-    let rows = pool.holders()?.into_iter().map(|holder| {
-        json!({
-            "machine_id": holder.machine_id,
-            "name": holder.name,
-            "held": !holder.released && holder.ends > os::now_ms(),
-            "by_hand": holder.manual,
-            "seen": when(holder.seen),
-            "until": when(holder.ends),
-        })
-    });
-    output::report(&json!({ "pool": pool.to_string(), "holders": Value::from_iter(rows) }), json, out)?;
-    Ok(true)
-}
-
-#[cfg(not(feature = "redis"))]
-pub fn holders(_: &Options, _: bool, _: &mut Out) -> Outcome {
-    Err(usage("--redis needs a build with the Cargo feature \"redis\""))
-}
-
-pub fn reset(runtime_dir: &Path, only: Option<Layout>, force: bool, out: &mut Out) -> Outcome {
+fn reset(runtime_dir: &Path, only: Option<Layout>, force: bool, out: &mut Out) -> Outcome {
     let well = each_state(runtime_dir, only, |found| {
         let risk = found.ahead()?.map_or("no time ahead is at risk".into(), |(from, to)| {
             format!("IDs from {} to {} may repeat earlier ones", time::format(from), time::format(to))
@@ -111,8 +161,4 @@ pub fn reset(runtime_dir: &Path, only: Option<Layout>, force: bool, out: &mut Ou
     })?;
     out.flush()?;
     if force { Ok(well) } else { Err(usage("nothing was changed: add --force, once the clock is right")) }
-}
-
-fn usage(message: &str) -> Box<dyn std::error::Error> {
-    Error { status: Status::InvalidArgument, message: message.into() }.into()
 }

@@ -7,6 +7,7 @@ mod decode;
 mod host;
 mod input;
 mod output;
+mod pool;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
@@ -69,52 +70,11 @@ enum Command {
     },
     /// Make IDs, for scripts
     #[command(after_help = "Example: snowflake next --node 1023 -n 10")]
-    Next {
-        /// Machine and worker together. No other host, and no other user of this one, may use it
-        #[arg(long, value_name = "N")]
-        node: u64,
-        /// How many IDs to make
-        #[arg(short = 'n', long, default_value_t = 1)]
-        count: u64,
-        #[command(flatten)]
-        codec: CodecArgs,
-        #[command(flatten)]
-        runtime: Runtime,
-        /// The folder of the mark, or "false" for none [default: /var/lib/snowflake, else /var/tmp]
-        #[arg(long, value_name = "DIR")]
-        state_dir: Option<String>,
-    },
+    Next(host::Next),
     /// Show this host's state, mark and leases; as root, those of every user
-    Status {
-        #[command(flatten)]
-        runtime: Runtime,
-        /// Also show who holds each machine ID in this Redis
-        #[arg(long, value_name = "URL")]
-        redis: Option<String>,
-        /// The pool in Redis [default: default]
-        #[arg(long, value_name = "NAME", requires = "redis")]
-        pool: Option<String>,
-        /// A file that holds Redis's password
-        #[arg(long, value_name = "FILE", requires = "redis")]
-        password_file: Option<String>,
-        /// The certificates that vouch for a rediss:// server
-        #[arg(long, value_name = "FILE", requires = "redis")]
-        ca_file: Option<String>,
-        /// Print one JSON object for each state file, then one for Redis
-        #[arg(long)]
-        json: bool,
-    },
+    Status(host::Status),
     /// Forget the last IDs and the mark, after a clock that ran far ahead was corrected
-    Reset {
-        /// Do it, although IDs may then repeat. Without this, only show the time at risk
-        #[arg(long)]
-        force: bool,
-        /// Only the state of this layout [default: all]
-        #[arg(long)]
-        layout: Option<String>,
-        #[command(flatten)]
-        runtime: Runtime,
-    },
+    Reset(host::Reset),
 }
 
 #[derive(Args)]
@@ -124,13 +84,6 @@ struct Logs {
     files: Vec<PathBuf>,
     #[command(flatten)]
     codec: CodecArgs,
-}
-
-#[derive(Args)]
-struct Runtime {
-    /// The folder of the shared state
-    #[arg(long = "runtime-dir", value_name = "DIR", default_value = snowflake::host::RUNTIME_DIR)]
-    dir: String,
 }
 
 #[derive(Args, Default)]
@@ -170,31 +123,15 @@ fn run(command: Command, out: &mut Out) -> Outcome {
         }
         Command::Annotate(logs) => annotate::run(&logs.files, logs.codec.read()?, out),
         Command::Audit { logs, top, json } => audit::run(&logs.files, logs.codec.read()?, top, json, out),
-        Command::Next { node, count, codec, runtime: Runtime { dir }, state_dir } => {
-            let more = [
-                ("node_id", Some(node.to_string())),
-                ("runtime_dir", Some(dir.clone())),
-                ("state_dir", state_dir),
-            ];
-            host::next(&codec.options(more), dir.as_ref(), count, out)
-        }
-        Command::Status { runtime, redis: None, json, .. } => host::status(runtime.dir.as_ref(), json, out),
-        Command::Status { runtime, redis, pool, password_file, ca_file, json } => {
-            // A pool can be asked about from a host that has no state.
-            host::status(runtime.dir.as_ref(), json, out)?;
-            let more = [
-                ("redis", redis),
-                ("redis.pool", pool),
-                ("redis.password_file", password_file),
-                ("redis.ca_file", ca_file),
-            ];
-            host::holders(&CodecArgs::default().options(more), json, out)
-        }
-        Command::Reset { force, layout, runtime } => {
-            let only = layout.is_some().then(|| CodecArgs { layout, format: None }.read()).transpose()?;
-            host::reset(runtime.dir.as_ref(), only.map(|codec| codec.layout), force, out)
-        }
+        Command::Next(next) => next.run(out),
+        Command::Status(status) => status.run(out),
+        Command::Reset(reset) => reset.run(out),
     }
+}
+
+/// An error that ends the command with exit status 2.
+fn usage(message: &str) -> Box<dyn std::error::Error> {
+    Error { status: Status::InvalidArgument, message: message.into() }.into()
 }
 
 fn main() -> ExitCode {
