@@ -6,11 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use super::nginx::{self, Line, Nginx};
-use super::{freeze, signal, wait_for, wait_until};
+use super::ids::{Line, Space, ids};
+use super::nginx::Nginx;
+use super::{freeze, now_ms, signal, wait_for, wait_until};
 
+/// The default one is for the layouts `default` and `fleet`.
 #[derive(Default)]
 pub struct Checker {
+    space: Space,
+    /// How many IDs it has read.
     pub ids: AtomicU64,
     /// Runs of consecutive IDs, as first and last.
     runs: Mutex<Vec<(u64, u64)>>,
@@ -21,29 +25,44 @@ pub struct Checker {
     pub refusals: Mutex<Vec<(u16, Instant, Instant, String)>>,
 }
 
+/// Of an ID in the layout `default` or `fleet`.
 pub fn node(id: u64) -> u64 {
-    id >> 12 & 1023
+    Space::DEFAULT.node(id)
 }
 
+/// Of an ID in the layout `default` or `fleet`.
 pub fn unix_ms(id: u64) -> u64 {
-    (id >> 22) + 1_577_836_800_000
+    Space::DEFAULT.unix_ms(id)
+}
+
+/// The code that a refusal starts with.
+pub fn code(refusal: &str) -> &str {
+    refusal.split(' ').next().unwrap()
 }
 
 impl Checker {
-    /// Reads one answer of `host`. Each ID must be above all of its node that were known before `ask`.
+    pub fn new(space: Space) -> Self {
+        Self { space, ..Self::default() }
+    }
+
+    /// Reads one answer of the host with that port. Each ID must be above all of its node that were known
+    /// before `ask`.
     pub fn read<I: IntoIterator<Item = Line>>(&self, host: u16, ask: impl FnOnce() -> I) {
-        let (began, mut highest) = (Instant::now(), self.highest.lock().unwrap().clone());
-        let (mut runs, mut refusals) = (Vec::<(u64, u64)>::new(), Vec::new());
+        let began = Instant::now();
+        let mut highest = self.highest.lock().unwrap().clone();
+        let mut runs = Vec::<(u64, u64)>::new();
+        let mut refusals = Vec::new();
         for line in ask() {
             match (line, runs.last_mut()) {
-                (Ok(id), Some((_, last))) if id == *last + 1 && id & 4095 != 0 => *last = id,
+                (Ok(id), Some((_, last))) if id == *last + 1 && self.space.sequence(id) != 0 => *last = id,
                 (Ok(id), _) => runs.push((id, id)),
                 (Err(refusal), _) => refusals.push(refusal),
             }
         }
+
         for &(first, last) in &runs {
-            if let Some(before) = highest.insert((host, node(first)), last).filter(|&before| before >= first)
-            {
+            let before = highest.insert((host, self.space.node(first)), last);
+            if let Some(before) = before.filter(|&before| before >= first) {
                 self.disorder.lock().unwrap().push(format!("{first} came after {before}"));
             }
             self.ids.fetch_add(last - first + 1, SeqCst);
@@ -53,13 +72,13 @@ impl Checker {
             known.entry(key).and_modify(|known| *known = id.max(*known)).or_insert(id);
         }
         self.runs.lock().unwrap().extend(runs);
-        refusals.dedup_by(|a, b| a.split(' ').next() == b.split(' ').next());
-        self.refusals
-            .lock()
-            .unwrap()
-            .extend(refusals.into_iter().map(|text| (host, began, Instant::now(), text)));
+
+        refusals.dedup_by(|a, b| code(a) == code(b));
+        let timed = refusals.into_iter().map(|text| (host, began, Instant::now(), text));
+        self.refusals.lock().unwrap().extend(timed);
     }
 
+    /// How many IDs repeat an earlier one.
     pub fn duplicates(&self) -> u64 {
         let mut runs = self.runs.lock().unwrap();
         runs.sort_unstable();
@@ -89,6 +108,7 @@ impl Checker {
 /// Reads an endless answer in the background, and so keeps its worker issuing.
 pub struct Follower {
     pub pid: i32,
+    space: Space,
     latest: Arc<AtomicU64>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
@@ -96,19 +116,19 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(checker: &Arc<Checker>, nginx: &Nginx) -> Self {
-        let host = nginx.port;
+        let (host, space) = (nginx.port, checker.space);
         let (latest, stop) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicBool::new(false)));
         let (sender, receiver) = std::sync::mpsc::channel();
         let (checker, seen, stopped) = (checker.clone(), latest.clone(), stop.clone());
         let thread = std::thread::spawn(move || {
             checker.read(host, || {
-                let ids = wait_for("an answer", || nginx::ids(host, u32::MAX.into(), 200, false));
+                let ids = wait_for("an answer", || ids(host, u32::MAX.into(), 200, false));
                 sender.send(ids.pid).unwrap();
                 let note = |line: &Line| line.iter().for_each(|&id| seen.store(id, SeqCst));
                 ids.inspect(note).take_while(|_| !stopped.load(SeqCst))
             });
         });
-        Self { pid: receiver.recv().unwrap(), latest, stop, thread: Some(thread) }
+        Self { pid: receiver.recv().unwrap(), space, latest, stop, thread: Some(thread) }
     }
 
     /// One for each worker that accepts connections.
@@ -127,8 +147,8 @@ impl Follower {
     /// Waits until the answer has an ID from `ms` from now or later, and returns it.
     #[track_caller]
     pub fn outlast(&self, ms: u64) -> u64 {
-        let target = snowflake::os::now_ms() + ms;
-        wait_until("the worker to go on issuing", || unix_ms(self.latest.load(SeqCst)) >= target);
+        let target = now_ms() + ms;
+        wait_until("the worker to go on issuing", || self.space.unix_ms(self.latest.load(SeqCst)) >= target);
         self.latest.load(SeqCst)
     }
 }

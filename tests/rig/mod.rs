@@ -1,29 +1,39 @@
-//! Real servers for the tests that need several of them, or signals, or another clock.
+//! The rig for whole hosts: real nginx and Redis servers, their users, folders and clocks, and a checker of
+//! the IDs that they give. It uses nothing of the library, so that it can judge it.
 #![allow(dead_code)] // Each test file uses a part.
 
 pub mod checker;
+pub mod conf;
+pub mod http;
+pub mod ids;
 pub mod nginx;
 pub mod redis;
+pub mod system;
 
 use std::fs;
 use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
 
+/// The checkout.
 pub const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The first result of `condition`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let began = Instant::now();
     loop {
         if let Some(result) = condition() {
             return result;
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        // Long waits ask less often, and leave the processor to what they wait for.
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(25)));
     }
 }
 
@@ -32,13 +42,29 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
-/// A port that is free now, and below those that the kernel hands to clients, so that it stays free while
-/// its server restarts.
-pub fn free_port() -> u16 {
-    let port = || 12_000 + (snowflake::os::random() >> 1) as u16 % 20_000;
-    std::iter::repeat_with(port).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+/// The real clock, in Unix milliseconds.
+pub fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
 
+/// A port that stays free while its server restarts: it is below those that the kernel hands to clients,
+/// and no other test gets it while this process lives.
+pub fn free_port() -> u16 {
+    // Only one socket on the machine can have a name, and the name goes when its process does.
+    static RESERVATIONS: Mutex<Vec<UnixDatagram>> = Mutex::new(Vec::new());
+    loop {
+        let port = fastrand::u16(12_000..32_000);
+        let name = SocketAddr::from_abstract_name(format!("snowflake-test-port-{port}")).unwrap();
+        if let Ok(reservation) = UnixDatagram::bind_addr(&name)
+            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        {
+            RESERVATIONS.lock().unwrap().push(reservation);
+            return port;
+        }
+    }
+}
+
+/// A temporary folder that every user can read.
 pub fn scratch() -> tempfile::TempDir {
     let dir = tempfile::Builder::new().prefix("snowflake-").tempdir().unwrap();
     chmod(dir.path(), 0o755);
@@ -49,11 +75,48 @@ pub fn chmod(path: &Path, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
 }
 
+/// Writes a file that every user can read.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) {
+    fs::write(path, content).unwrap();
+    chmod(path, 0o644);
+}
+
+/// The text of a file. A relative path starts at the checkout.
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> String {
+    let path = Path::new(TOP).join(path);
+    fs::read_to_string(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
+}
+
+/// A variable that `tools/deps.sh` sets.
+pub fn tool_setting(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: use `make test`, or `. target/deps/env`"))
+}
+
+/// How a program ended, and what it printed.
+#[derive(Debug)]
+pub struct Ran {
+    /// None if a signal ended it.
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+/// Runs a program that may fail.
+#[track_caller]
+pub fn attempt(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; use `make test`"));
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+}
+
+/// Runs a program that must succeed, and returns its standard output.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}; use `make test`"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
+    let ran = attempt(command);
+    assert!(ran.code == Some(0), "{command:?}:\n{}{}", ran.out, ran.err);
+    ran.out
 }
 
 /// A negative pid is a process group.
@@ -66,9 +129,7 @@ pub fn signal(pid: i32, signal: i32) {
 /// SIGSTOP, and the wait for it: a worker that is still running may take a connection with it.
 pub fn freeze(pid: i32) {
     signal(pid, libc::SIGSTOP);
-    wait_until("the process to stop", || {
-        fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ")
-    });
+    wait_until("the process to stop", || read(format!("/proc/{pid}/stat")).contains(") T "));
 }
 
 #[track_caller]

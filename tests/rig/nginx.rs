@@ -1,27 +1,54 @@
 //! One host: an nginx with unprivileged workers, its own folders and its own clock.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{TOP, chmod, free_port, run, scratch, signal, wait_for, wait_until};
+use super::http::{self, Response};
+pub use super::ids::{Line, ids};
+use super::system::{NOBODY, System, group_to_become};
+use super::{TOP, chmod, conf, free_port, run, scratch, signal, tool_setting, wait_for, wait_until, write};
 
+/// A change to a public field takes effect at the next start, reload or upgrade.
 pub struct Nginx {
-    dir: tempfile::TempDir,
     pub port: u16,
+    /// A free port, for an upstream or another server.
+    pub second_port: u16,
     /// Fields for `snowflake.init`.
     pub options: String,
     pub workers: usize,
+    /// The workers' user.
+    pub user: &'static str,
+    /// At first the host's folders `runtime` and `state`. None leaves the option out, and the default is
+    /// then in [`Self::system`].
+    pub runtime_dir: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    /// More directives for the main level, the http block and the server block.
+    pub main: String,
+    pub http: String,
+    pub server: String,
+    /// More Lua, to run after `snowflake.init` in `init_by_lua` and in `init_worker_by_lua`.
+    pub init: String,
+    pub init_worker: String,
+    /// A whole configuration in place of the rig's: see [`Self::with_conf`].
+    pub conf: Option<String>,
+    /// Environment variables, which take effect at the next start.
+    pub env: Vec<(&'static str, String)>,
+    /// How far the host's clock is from the real one: see [`Self::set_clock`].
+    pub offset_ms: i64,
+    /// The host's own /dev/shm, /var/lib and /var/tmp.
+    pub system: Arc<System>,
+    /// The variables that load and steer a false clock or disk.
+    pub(super) preload_env: Vec<(&'static str, String)>,
+    dir: tempfile::TempDir,
+    /// The built checkout whose library is staged.
+    build: PathBuf,
     /// Every process stays in the first master's group.
     group: Option<i32>,
-    launchers: Vec<u32>,
-    preload: Option<PathBuf>,
-    pub offset_ms: i64,
 }
 
 #[derive(Debug)]
@@ -30,67 +57,39 @@ pub struct Process {
     pub title: String,
 }
 
-/// A line of an answer: an ID, or a refusal's code and message.
-pub type Line = Result<u64, String>;
-
-/// An answer being read.
-pub struct Ids {
-    pub pid: i32,
-    reader: BufReader<TcpStream>,
-    line: String,
-}
-
-impl Iterator for Ids {
-    type Item = Line;
-
-    fn next(&mut self) -> Option<Line> {
-        self.line.clear();
-        self.reader.read_line(&mut self.line).ok()?;
-        // A worker that is killed leaves half a line.
-        let line = self.line.strip_suffix('\n')?;
-        Some(line.strip_prefix("! ").map_or_else(|| Ok(line.parse().unwrap()), |refusal| Err(refusal.into())))
-    }
-}
-
-fn get(port: u16, path: &str, timeout: Duration) -> Option<BufReader<TcpStream>> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(timeout)).ok()?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-    let mut reader = BufReader::with_capacity(1 << 16, stream);
-    let head: Vec<_> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    head.first()?.contains(" 200 ").then_some(reader)
-}
-
-/// Asks for `bursts` times `count` IDs. None if nobody answers.
-pub fn ids(port: u16, bursts: u64, count: u64, batch: bool) -> Option<Ids> {
-    let path = format!("/ids?bursts={bursts}&count={count}&batch={batch}");
-    let (mut reader, mut line) = (get(port, &path, Duration::from_secs(60))?, String::new());
-    reader.read_line(&mut line).ok()?;
-    Some(Ids { pid: line.strip_prefix("pid ")?.trim().parse().ok()?, reader, line })
-}
-
+/// Setting a host up.
 impl Nginx {
     /// Not started yet.
     pub fn new(options: &str) -> Self {
-        let dir = scratch();
-        run(Command::new(format!("{TOP}/tools/stage.sh")).arg(dir.path()));
-        fs::write(dir.path().join("lualib/server.lua"), include_str!("server.lua")).unwrap();
-        chmod(&dir.path().join("lualib/server.lua"), 0o644);
-        for folder in ["runtime", "state", "logs"] {
-            fs::create_dir(dir.path().join(folder)).unwrap();
-            chmod(&dir.path().join(folder), 0o777);
-        }
-        Self {
-            dir,
+        let mut nginx = Self {
             port: free_port(),
+            second_port: free_port(),
             options: options.into(),
             workers: 2,
-            group: None,
-            launchers: Vec::new(),
-            preload: None,
+            user: NOBODY,
+            runtime_dir: None,
+            state_dir: None,
+            main: String::new(),
+            http: String::new(),
+            server: String::new(),
+            init: String::new(),
+            init_worker: String::new(),
+            conf: None,
+            env: Vec::new(),
             offset_ms: 0,
-        }
+            system: System::new().into(),
+            preload_env: Vec::new(),
+            dir: scratch(),
+            build: TOP.into(),
+            group: None,
+        };
+        run(Command::new(format!("{TOP}/tools/stage.sh")).arg(nginx.dir.path()));
+        write(&nginx.path("lualib/server.lua"), include_str!("server.lua"));
+        write(&nginx.path("snowflake.conf"), super::read("nginx-conf/snowflake.conf"));
+        nginx.folder("logs");
+        nginx.runtime_dir = Some(nginx.folder("runtime"));
+        nginx.state_dir = Some(nginx.folder("state"));
+        nginx
     }
 
     pub fn started(options: &str) -> Self {
@@ -99,111 +98,152 @@ impl Nginx {
         nginx
     }
 
+    /// Runs a whole nginx.conf, not started yet. `127.0.0.1:8080` becomes `port` and `127.0.0.1:8081`
+    /// `second_port`. It can `include snowflake.conf`, and gets the paths that it does not set itself.
+    pub fn with_conf(conf: &str) -> Self {
+        let mut nginx = Self::new("");
+        nginx.conf = Some(format!("\n{conf}"));
+        nginx
+    }
+
+    /// Stages the library of another built checkout, such as a release, or of [`TOP`] again. A running nginx
+    /// needs [`Self::upgrade`] to take it up.
+    pub fn stage(&mut self, build: impl AsRef<Path>) {
+        self.build = build.as_ref().into();
+        // New files, since one that is written in place changes under the processes that have it loaded.
+        let script = r#"rm -rf lualib/snowflake lualib/snowflake.lua lualib/libsnowflake.so
+            cp -r "$0/lua/." "$0/target/release/libsnowflake.so" lualib
+            chmod -R a+rX lualib"#;
+        run(Command::new("sh").args(["-ec", script]).arg(&self.build).current_dir(self.dir.path()));
+    }
+
     /// Lets [`Self::set_clock`] step the real clock that the processes see.
     pub fn with_clock(mut self) -> Self {
-        self.preload = Some(std::env::var_os("FAKETIME_LIB").expect("use `make test`").into());
+        // A copy, which every user can read.
+        write(&self.path("faketime.so"), fs::read(tool_setting("FAKETIME_LIB")).unwrap());
+        self.preload_env = vec![
+            ("LD_PRELOAD", self.path("faketime.so").display().to_string()),
+            ("FAKETIME_TIMESTAMP_FILE", self.path("clock").display().to_string()),
+            ("FAKETIME_NO_CACHE", "1".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+            ("NO_FAKE_STAT", "1".into()),
+        ];
         self.set_clock(0);
         self
     }
 
     /// Lets the files `disk.stall` and `disk.full` break the mark's disk.
     pub fn with_disk(mut self) -> Self {
-        let library = self.path("disk.so");
-        run(Command::new("cc")
-            .args(["-shared", "-fPIC", &format!("{TOP}/tests/rig/disk.c"), "-o"])
-            .arg(&library));
-        self.preload = Some(library);
+        let source = format!("{TOP}/tests/rig/disk.c");
+        run(Command::new("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(self.path("disk.so")));
+        self.preload_env = vec![
+            ("LD_PRELOAD", self.path("disk.so").display().to_string()),
+            ("DISK_FAULT", self.path("disk").display().to_string()),
+        ];
         self
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
-    }
-
-    /// The one file in `runtime` or `state`.
-    pub fn file_in(&self, folder: &str) -> Option<PathBuf> {
-        let mut files = fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().path());
-        files.find(|path| path.extension().is_some())
-    }
-
-    pub fn empty(&self, folder: &str) {
-        self.file_in(folder).map(fs::remove_file);
     }
 
     pub fn set_clock(&mut self, offset_ms: i64) {
         self.offset_ms = offset_ms;
-        fs::write(self.path("clock.new"), format!("{:+.3}\n", offset_ms as f64 / 1000.0)).unwrap();
-        chmod(&self.path("clock.new"), 0o644);
+        write(&self.path("clock.new"), format!("{:+.3}\n", offset_ms as f64 / 1000.0));
         fs::rename(self.path("clock.new"), self.path("clock")).unwrap();
     }
+}
 
-    fn write_configuration(&self) {
-        let Self { port, options, workers, .. } = self;
-        let dir = self.dir.path().display();
-        let user = match snowflake::os::uid() {
-            0 => format!("user nobody {};", run(Command::new("id").args(["-gn", "nobody"])).trim()),
-            _ => String::new(),
-        };
-        let text = format!(
-            r#"{user} worker_processes {workers}; pid logs/nginx.pid; error_log logs/error.log notice;
-            env LD_PRELOAD; env DISK_FAULT; env FAKETIME_TIMESTAMP_FILE; env FAKETIME_NO_CACHE;
-            env FAKETIME_DONT_FAKE_MONOTONIC; env FAKETIME_SHARED; env NO_FAKE_STAT;
-            events {{}}
-            http {{
-                access_log off; client_body_temp_path logs; proxy_temp_path logs; fastcgi_temp_path logs;
-                uwsgi_temp_path logs; scgi_temp_path logs; lua_http10_buffering off;
-                lua_package_path "{dir}/lualib/?.lua;;"; lua_package_cpath "{dir}/lualib/?.so;;";
-                init_by_lua_block {{
-                    require("snowflake").init {{ runtime_dir = "{dir}/runtime", state_dir = "{dir}/state", {options} }}
-                }}
-                init_worker_by_lua_block {{
-                    require("snowflake").init()
-                    ngx.log(ngx.NOTICE, "serving")
-                }}
-                server {{
-                    listen 127.0.0.1:{port};
-                    location = /ids {{ content_by_lua_block {{ require("server").ids() }} }}
-                    location = /stats {{ content_by_lua_block {{ require("server").stats() }} }}
-                }}
-            }}"#
-        );
-        fs::write(self.path("nginx.conf"), text).unwrap();
+/// Its files.
+impl Nginx {
+    /// A path in the host's folder, which is nginx's prefix.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
     }
 
-    /// Starts the master, and does not wait for the workers.
-    pub fn launch(&mut self) {
+    /// Makes a folder there that every user can write.
+    pub fn folder(&self, name: &str) -> PathBuf {
+        fs::create_dir_all(self.path(name)).unwrap();
+        chmod(&self.path(name), 0o777);
+        self.path(name)
+    }
+
+    /// The library's files in one of the host's folders, such as `runtime` or `state`.
+    pub fn files_in(&self, folder: &str) -> Vec<PathBuf> {
+        let paths = fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| path.extension().is_some()).collect()
+    }
+
+    /// The file in a folder that has one.
+    pub fn file_in(&self, folder: &str) -> Option<PathBuf> {
+        self.files_in(folder).pop()
+    }
+
+    pub fn empty(&self, folder: &str) {
+        for file in self.files_in(folder) {
+            // The library may be replacing it.
+            let _ = fs::remove_file(file);
+        }
+    }
+
+    /// The error log.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("logs/error.log")).unwrap_or_default()).into_owned()
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, part: &str) {
+        wait_until(&format!("{part:?} in the log"), || self.log().contains(part));
+    }
+}
+
+/// Its processes.
+impl Nginx {
+    fn write_configuration(&self) {
+        write(&self.path("nginx.conf"), conf::text(self));
+    }
+
+    /// Starts the master, and does not wait for the workers. If nginx refuses, the error is its log.
+    pub fn try_launch(&mut self) -> Result<(), String> {
         self.write_configuration();
         let _ = fs::remove_file(self.path("logs/nginx.pid"));
-        let mut command = Command::new("nginx");
+        let mut command = self.system.command("nginx");
         command
             .arg("-p")
-            .arg(self.dir.path())
+            .arg(self.path(""))
             .args(["-c", "nginx.conf", "-e"])
             .arg(self.path("logs/error.log"));
-        if let Some(library) = &self.preload {
-            command.env("LD_PRELOAD", library).env("DISK_FAULT", self.path("disk"));
-            command.env("FAKETIME_TIMESTAMP_FILE", self.path("clock"));
-            command.envs(
-                ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")),
-            );
+        command.env_remove("MACHINE_ID").envs(self.env.clone()).envs(self.preload_env.clone());
+        if !command.stderr(Stdio::null()).status().expect("use `make test`").success() {
+            return Err(self.log());
         }
-        let mut launcher = command.stderr(Stdio::null()).spawn().expect("use `make test`");
-        self.launchers.push(launcher.id());
-        assert!(launcher.wait().unwrap().success());
         self.group = Some(self.master());
+        Ok(())
     }
 
-    /// Does `change`, and waits for a whole new set of workers to finish `init`.
+    pub fn launch(&mut self) {
+        self.try_launch().unwrap_or_else(|log| panic!("nginx did not start:\n{log}"));
+    }
+
+    /// Does `change`, and waits for a whole new set of workers to finish `init`. Only the rig's own
+    /// configuration tells when they have; with another, this waits for the first new worker to exist.
     fn renew_workers(&mut self, change: impl FnOnce(&mut Self)) {
-        let before = self.processes();
+        let (before, logged_before) = (self.processes(), self.log().len());
         change(self);
         wait_until("new workers", || {
+            let mut new = self.worker_pids();
+            new.retain(|pid| before.iter().all(|old| old.pid != *pid));
+            if self.conf.is_some() {
+                return !new.is_empty();
+            }
             let log = self.log();
-            let serving = |pid| {
-                log.lines().rev().any(|line| line.contains("serving") && line.contains(&format!(" {pid}#")))
-            };
-            let new = self.worker_pids().into_iter().filter(|pid| before.iter().all(|old| old.pid != *pid));
-            new.filter(|&pid| serving(pid)).count() >= self.workers
+            let lines = || log.get(logged_before..).unwrap_or(&log).lines();
+            new.retain(|pid| {
+                lines().any(|line| line.contains("serving") && line.contains(&format!(" {pid}#")))
+            });
+            new.len() >= self.workers
+        });
+    }
+
+    fn await_retirement(&self, old: &[i32]) {
+        wait_until("old workers to stop accepting", || {
+            self.worker_pids().iter().all(|pid| !old.contains(pid))
         });
     }
 
@@ -211,28 +251,23 @@ impl Nginx {
         self.renew_workers(Self::launch);
     }
 
-    /// HUP, with the present `options` and `workers`.
+    /// HUP, with the present fields.
     pub fn reload(&mut self) {
         self.write_configuration();
         let old = self.worker_pids();
         self.renew_workers(|this| signal(this.master(), libc::SIGHUP));
-        wait_until("old workers to stop accepting", || {
-            self.worker_pids().iter().all(|pid| !old.contains(pid))
-        });
+        self.await_retirement(&old);
     }
 
-    /// USR2, then QUIT to the old master.
+    /// USR2 with the present fields, then QUIT to the old master.
     pub fn upgrade(&mut self) {
         // nginx ignores USR2 while the master before this one is still there.
-        wait_until("one master", || {
-            self.processes().iter().filter(|it| it.title.contains("master")).count() == 1
-        });
+        wait_until("one master", || self.masters() == 1);
+        self.write_configuration();
         let (master, old) = (self.master(), self.worker_pids());
         self.renew_workers(|_| signal(master, libc::SIGUSR2));
         signal(master, libc::SIGQUIT);
-        wait_until("old workers to stop accepting", || {
-            self.worker_pids().iter().all(|pid| !old.contains(pid))
-        });
+        self.await_retirement(&old);
     }
 
     pub fn stop(&mut self) {
@@ -249,52 +284,61 @@ impl Nginx {
     }
 
     pub fn signal_all(&self, number: i32) {
-        self.group.iter().for_each(|group| signal(-group, number));
+        if let Some(group) = self.group {
+            signal(-group, number);
+        }
     }
 
     pub fn master(&self) -> i32 {
         wait_for("the pid file", || fs::read_to_string(self.path("logs/nginx.pid")).ok()?.trim().parse().ok())
     }
 
+    /// More than one after an upgrade, while old workers drain.
+    pub fn masters(&self) -> usize {
+        self.processes().iter().filter(|process| process.title.contains("master process")).count()
+    }
+
     pub fn processes(&self) -> Vec<Process> {
+        let Some(group) = self.group else { return Vec::new() };
         let read = |entry: fs::DirEntry| {
             let pid = entry.file_name().to_str()?.parse().ok()?;
-            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-            // A zombie's other threads may still hold its sockets.
-            let gone = fields[0] == "Z" && fields[17] == "1";
-            let ours = !gone && Some(fields[2].parse().ok()?) == self.group;
-            ours.then(|| Process {
-                pid,
-                title: fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default(),
-            })
+            // SAFETY: no memory is involved.
+            if unsafe { libc::getpgid(pid) } != group || !is_alive(pid) {
+                return None;
+            }
+            Some(Process { pid, title: fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default() })
         };
         fs::read_dir("/proc").unwrap().filter_map(|entry| read(entry.ok()?)).collect()
     }
 
     /// The workers that accept connections.
     pub fn worker_pids(&self) -> Vec<i32> {
-        let accepts =
-            |process: &Process| process.title.contains("worker") && !process.title.contains("shutting");
-        self.processes().into_iter().filter(accepts).map(|process| process.pid).collect()
+        let accepts = |title: &str| title.contains("worker process") && !title.contains("shutting down");
+        self.processes().iter().filter(|process| accepts(&process.title)).map(|process| process.pid).collect()
     }
+}
 
-    pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.path("logs/error.log")).unwrap_or_default()).into_owned()
-    }
+/// Whether a process still holds its files. A zombie does until its last thread has ended.
+pub fn is_alive(pid: i32) -> bool {
+    let Ok(stat) = fs::read_to_string(format!("/proc/{pid}/stat")) else { return false };
+    let Some((_, after_name)) = stat.rsplit_once(") ") else { return false };
+    let fields: Vec<_> = after_name.split(' ').collect();
+    let (state, threads) = (fields[0], fields[17]);
+    state != "Z" || threads != "1"
+}
 
+/// Asking it, and running programs beside it.
+impl Nginx {
     #[track_caller]
-    pub fn await_log(&self, part: &str) {
-        wait_until(&format!("{part:?} in the log"), || self.log().contains(part));
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response {
+        http::get(self.port, path, headers, Duration::from_secs(60)).expect("an answer from nginx")
     }
 
     /// `stats()`, with `metrics()` as "metrics" and the message of `ready()` as "why".
     pub fn stats(&self) -> Value {
-        wait_for("stats", || {
-            let mut text = String::new();
-            get(self.port, "/stats", Duration::from_millis(500))?.read_to_string(&mut text).ok()?;
-            serde_json::from_str(&text).ok()
-        })
+        // A stopped worker may have taken the connection, so ask again soon.
+        let ask = || http::get(self.port, "/stats", &[], Duration::from_millis(500));
+        wait_for("stats", || serde_json::from_str(&ask()?.body).ok())
     }
 
     pub fn next(&self) -> Line {
@@ -310,6 +354,43 @@ impl Nginx {
     pub fn await_refusal(&self, part: &str) -> String {
         wait_for(part, || self.next().err().filter(|refusal| refusal.contains(part)))
     }
+
+    /// A program to run as `user` in the host's folder, with the host's clock and system folders. With
+    /// `reads_all` it can read every file, as it must if it lies in a checkout that is closed to that user.
+    fn command_as(&self, user: &str, reads_all: bool, program: &Path) -> Command {
+        let mut command = self.system.command("setpriv");
+        if let Some(group) = group_to_become(user) {
+            command.args(["--reuid", user, "--regid", &group, "--clear-groups"]);
+            if reads_all {
+                command.args(["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]);
+            }
+        }
+        // Preloaded only after the change of user, or libfaketime makes files that the user cannot open.
+        command.arg("env").args(self.preload_env.iter().map(|(name, value)| format!("{name}={value}")));
+        command.arg(program).current_dir(self.dir.path());
+        command
+    }
+
+    /// The `snowflake` command, as `user`, with arguments that are separated by spaces. It runs in the host's
+    /// folder, so `--runtime-dir runtime --state-dir state` are the folders that nginx has at first.
+    pub fn snowflake(&self, user: &str, arguments: &str) -> Command {
+        let copy = self.path("snowflake");
+        run(Command::new("install").arg("-C").arg(self.build.join("target/release/snowflake")).arg(&copy));
+        let mut command = self.command_as(user, false, &copy);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// A script on `luajit`, `lua5.3` or `lua5.4`, as `user`, in the host's folder.
+    pub fn lua(&self, user: &str, interpreter: &str, script: &str) -> Command {
+        let libraries = match interpreter.strip_prefix("lua5.") {
+            Some(minor) => self.build.join(format!("target/lua/5.{minor}/?.so")),
+            None => self.path("lualib/?.so"),
+        };
+        let mut command = self.command_as(user, true, Path::new(interpreter));
+        command.args(["-e", script]).env("LUA_PATH", self.path("lualib/?.lua")).env("LUA_CPATH", libraries);
+        command
+    }
 }
 
 impl Drop for Nginx {
@@ -321,10 +402,5 @@ impl Drop for Nginx {
             eprintln!("{}", lines[lines.len().saturating_sub(30)..].join("\n"));
         }
         self.crash();
-        // libfaketime leaves these behind a process that does not exit by itself.
-        for pid in self.launchers.iter().filter(|_| self.preload.is_some()) {
-            let _ = ["faketime_shm", "sem.faketime_sem"]
-                .map(|name| fs::remove_file(format!("/dev/shm/{name}_{pid}")));
-        }
     }
 }

@@ -1,6 +1,7 @@
 -- What the rig's nginx answers.
 local snowflake = require "snowflake"
 
+-- The configuration sets `format` to the one that it gave `init`.
 local server = {}
 
 local function burst(count, batch)
@@ -19,15 +20,16 @@ local function burst(count, batch)
     return ids
 end
 
--- The worker's pid, then a line for each ID or refusal. A long one keeps an old worker alive and issuing.
+-- The worker's pid and the format, then a line for each ID or refusal. A long answer keeps an old worker
+-- alive and issuing.
 function server.ids()
-    ngx.say("pid ", ngx.worker.pid())
+    ngx.say("pid ", ngx.worker.pid(), " ", server.format or "decimal")
     for _ = 1, tonumber(ngx.var.arg_bursts) do
         ngx.say(table.concat(burst(tonumber(ngx.var.arg_count), ngx.var.arg_batch == "true"), "\n"))
         if not ngx.flush(true) then
             return
         end
-        ngx.sleep(0.002)
+        ngx.sleep(ngx.var.arg_pause_ms / 1000)
     end
 end
 
