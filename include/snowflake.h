@@ -44,7 +44,7 @@ typedef enum {
   SF_INVALID_ID = 2,
   // A span of time lies wholly outside the layout's lifetime.
   SF_OUT_OF_RANGE = 3,
-  // The generator has no lease yet, or is waiting out the mark.
+  // The generator has no lease yet, or waits for the clock to pass earlier IDs.
   SF_NOT_READY = 4,
   // The clock is behind the last ID by more than `max_rollback_ms`.
   SF_CLOCK_BACKWARDS = 5,
@@ -52,18 +52,20 @@ typedef enum {
   SF_CLOCK_OUT_OF_RANGE = 6,
   // The sequence is spent and the clock does not move.
   SF_CLOCK_STALLED = 7,
-  // Others took every ID of the node for as long as this call may wait.
+  // The node cannot make that many IDs in the time that this call may wait.
   SF_BUSY = 8,
   // The shared state in `runtime_dir` cannot be used.
   SF_RUNTIME_DIR_UNUSABLE = 9,
   // The mark in `state_dir` cannot be used.
   SF_STATE_DIR_UNUSABLE = 10,
-  // The lease ran out before Redis renewed it.
+  // The lease ran out before it could be renewed.
   SF_LEASE_EXPIRED = 11,
-  // Redis knows of another live host with this hand-set machine ID.
+  // Another user, container or host is issuing with this machine ID.
   SF_MACHINE_ID_IN_USE = 12,
   // A caught panic, or a thread that could not start.
   SF_INTERNAL = 13,
+  // What was given as a time is not one, or a span ends before it starts.
+  SF_INVALID_TIME = 14,
 } SfStatus;
 
 // Changes whenever a function or a type in this header does.

@@ -14,7 +14,7 @@ pub enum Status {
     InvalidId = 2,
     /// A span of time lies wholly outside the layout's lifetime.
     OutOfRange = 3,
-    /// The generator has no lease yet, or is waiting out the mark.
+    /// The generator has no lease yet, or waits for the clock to pass earlier IDs.
     NotReady = 4,
     /// The clock is behind the last ID by more than `max_rollback_ms`.
     ClockBackwards = 5,
@@ -22,22 +22,24 @@ pub enum Status {
     ClockOutOfRange = 6,
     /// The sequence is spent and the clock does not move.
     ClockStalled = 7,
-    /// Others took every ID of the node for as long as this call may wait.
+    /// The node cannot make that many IDs in the time that this call may wait.
     Busy = 8,
     /// The shared state in `runtime_dir` cannot be used.
     RuntimeDirUnusable = 9,
     /// The mark in `state_dir` cannot be used.
     StateDirUnusable = 10,
-    /// The lease ran out before Redis renewed it.
+    /// The lease ran out before it could be renewed.
     LeaseExpired = 11,
-    /// Redis knows of another live host with this hand-set machine ID.
+    /// Another user, container or host is issuing with this machine ID.
     MachineIdInUse = 12,
     /// A caught panic, or a thread that could not start.
     Internal = 13,
+    /// What was given as a time is not one, or a span ends before it starts.
+    InvalidTime = 14,
 }
 
 /// The name of each [`Status`], by number.
-pub const CODES: [&CStr; 14] = [
+pub const CODES: [&CStr; 15] = [
     c"ok",
     c"invalid_argument",
     c"invalid_id",
@@ -52,20 +54,38 @@ pub const CODES: [&CStr; 14] = [
     c"lease_expired",
     c"machine_id_in_use",
     c"internal",
+    c"invalid_time",
 ];
 
 impl Status {
+    /// The statuses with which a call for an ID can be refused at run time.
+    pub const REFUSALS: [Self; 10] = [
+        Self::NotReady,
+        Self::ClockBackwards,
+        Self::ClockOutOfRange,
+        Self::ClockStalled,
+        Self::Busy,
+        Self::RuntimeDirUnusable,
+        Self::StateDirUnusable,
+        Self::LeaseExpired,
+        Self::MachineIdInUse,
+        Self::Internal,
+    ];
+
+    /// The name that Lua and the docs use, such as `clock_backwards`.
     pub fn code(self) -> &'static str {
         CODES[self as usize].to_str().unwrap_or_default()
     }
 }
 
+/// A failure: its status for programs, and its cause and cure for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub status: Status,
     pub message: String,
 }
 
+/// The result of anything in this crate that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl fmt::Display for Error {

@@ -15,6 +15,7 @@ enum {
   SF_LEASE_EXPIRED = 11,
   SF_MACHINE_ID_IN_USE = 12,
   SF_INTERNAL = 13,
+  SF_INVALID_TIME = 14,
 }; typedef int SfStatus;
 enum {
   SF_ABI_VERSION = 1,

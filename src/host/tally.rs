@@ -67,7 +67,7 @@ impl Tally {
 
     /// How often each code that can refuse an ID has done so.
     pub fn errors(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let codes = crate::error::CODES.iter().zip(&self.counts[ERRORS..]).skip(Status::NotReady as usize);
-        codes.map(|(code, count)| (code.to_str().unwrap_or_default(), count.load(Relaxed)))
+        let count = |status: Status| self.counts[ERRORS + status as usize].load(Relaxed);
+        Status::REFUSALS.into_iter().map(move |status| (status.code(), count(status)))
     }
 }

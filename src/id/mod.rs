@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod codec;
+mod description;
 mod layout;
 mod ordinal;
 pub mod step;
@@ -9,6 +10,7 @@ pub mod text;
 pub mod time;
 
 pub use codec::Codec;
+pub use description::Description;
 pub use layout::{Layout, Parts};
 pub use ordinal::ordinal;
 pub use text::Format;
