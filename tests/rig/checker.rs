@@ -1,6 +1,7 @@
 //! Reads every ID that the servers give, and finds the ones that repeat or come out of order.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -63,7 +64,11 @@ impl Checker {
         for &(first, last) in &runs {
             let before = highest.insert((host, self.space.node(first)), last);
             if let Some(before) = before.filter(|&before| before >= first) {
-                self.disorder.lock().unwrap().push(format!("{first} came after {before}"));
+                self.disorder.lock().unwrap().push(format!(
+                    "{} came after {}",
+                    self.describe(first),
+                    self.describe(before)
+                ));
             }
             self.ids.fetch_add(last - first + 1, SeqCst);
         }
@@ -78,17 +83,32 @@ impl Checker {
         self.refusals.lock().unwrap().extend(timed);
     }
 
-    /// How many IDs repeat an earlier one.
-    pub fn duplicates(&self) -> u64 {
+    /// The runs of IDs that repeat earlier ones, lowest first.
+    fn repeats(&self) -> Vec<Range<u64>> {
         let mut runs = self.runs.lock().unwrap();
         runs.sort_unstable();
-        let mut next = 0;
-        let overlap = |&(first, last): &(u64, u64)| {
-            let repeated = next.min(last + 1).saturating_sub(first);
-            next = next.max(last + 1);
-            repeated
-        };
-        runs.iter().map(overlap).sum()
+        let (mut repeats, mut first_unseen) = (Vec::new(), 0);
+        for &(first, last) in runs.iter() {
+            if first < first_unseen {
+                repeats.push(first..first_unseen.min(last + 1));
+            }
+            first_unseen = first_unseen.max(last + 1);
+        }
+        repeats
+    }
+
+    /// How many IDs repeat an earlier one.
+    pub fn duplicates(&self) -> u64 {
+        self.repeats().iter().map(|ids| ids.end - ids.start).sum()
+    }
+
+    /// The lowest of them, in words.
+    pub fn first_duplicate(&self) -> Option<String> {
+        self.repeats().first().map(|ids| format!("{} came twice", self.describe(ids.start)))
+    }
+
+    fn describe(&self, id: u64) -> String {
+        format!("{id} (node {}, Unix ms {})", self.space.node(id), self.space.unix_ms(id))
     }
 
     #[track_caller]

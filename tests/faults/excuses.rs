@@ -1,0 +1,133 @@
+//! When a worker may refuse an ID.
+//!
+//! A fault that gives a host a reason to refuse opens an excuse. The excuse covers the workers that live
+//! until the host is ready again, and each of them only until it has given a whole answer after the cause
+//! has passed. So it ends on what the run sees, and a slow machine cannot fail it. That hosts do recover is
+//! checked after each round.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use crate::host::Host;
+use crate::load::Answer;
+use crate::rig::checker::code;
+use crate::rig::nginx::is_alive;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The clock is further behind than `max_rollback_ms`.
+    ClockFarBehind,
+    /// A process that never saw the deleted state file waits out the mark.
+    StateDeleted,
+    /// A process with another state file has the node.
+    NodeInUse,
+    /// The host has yet to get a lease, or could not renew it.
+    NoLease,
+    /// The store takes the record of the host's earlier state file for another live host.
+    StaleRecord,
+}
+
+impl Reason {
+    fn codes(self) -> &'static [&'static str] {
+        match self {
+            Self::ClockFarBehind => &["clock_backwards"],
+            Self::StateDeleted => &["not_ready"],
+            Self::NodeInUse => &["machine_id_in_use", "not_ready"],
+            Self::NoLease => &["not_ready", "lease_expired"],
+            Self::StaleRecord => &["machine_id_in_use"],
+        }
+    }
+
+    /// For how long after the fault a worker may still issue, and only then notice it.
+    fn delay(self) -> Duration {
+        Duration::from_millis(match self {
+            Self::ClockFarBehind => 0,
+            Self::StateDeleted | Self::NodeInUse => 500,
+            // Until the next call to the store.
+            Self::NoLease => 1500,
+            // Until the record is three renewals old.
+            Self::StaleRecord => 4000,
+        })
+    }
+}
+
+struct Excuse {
+    host: u16,
+    reason: Reason,
+    began: Instant,
+    /// The cause lasts while any of these processes lives.
+    rivals: Vec<i32>,
+    /// When the cause had passed, and every worker had had the time to notice it.
+    passed: Option<Instant>,
+    /// Whether the host has been ready since then.
+    recovered: bool,
+    workers: HashSet<i32>,
+}
+
+#[derive(Default)]
+pub struct Excuses(Vec<Excuse>);
+
+impl Excuses {
+    /// Excuses `host` from `began` on, for a cause that is over but for the processes in `rivals`.
+    pub fn open(&mut self, host: &Host, reason: Reason, began: Instant, rivals: &[i32]) {
+        let workers = host.workers().into_iter().chain(rivals.iter().copied()).collect();
+        let (host, rivals) = (host.nginx.port, rivals.to_vec());
+        self.0.push(Excuse { host, reason, began, rivals, passed: None, recovered: false, workers });
+    }
+
+    /// Brings the host's open excuses up to date. Call it before and after each fault.
+    pub fn observe(&mut self, host: &Host) {
+        for excuse in self.0.iter_mut().filter(|excuse| excuse.host == host.nginx.port && !excuse.recovered) {
+            // A stopped worker meets the cause only when it wakes.
+            if host.has_stopped_worker || excuse.rivals.iter().any(|&pid| is_alive(pid)) {
+                excuse.passed = None;
+            } else {
+                let passed = *excuse.passed.get_or_insert(Instant::now() + excuse.reason.delay());
+                excuse.recovered = passed <= Instant::now() && host.is_ready();
+            }
+            excuse.workers.extend(host.workers());
+        }
+    }
+
+    /// Works out what each worker was excused for, and when. `answers` are in the order in which they ended.
+    pub fn close(&self, answers: &[Answer]) -> Allowances {
+        let mut whole_answers = HashMap::<i32, Vec<&Answer>>::new();
+        for answer in answers.iter().filter(|answer| answer.last_id.is_some() && answer.refusals.is_empty()) {
+            whole_answers.entry(answer.worker).or_default().push(answer);
+        }
+        let mut allowances = HashMap::<_, Vec<_>>::new();
+        for excuse in &self.0 {
+            for worker in &excuse.workers {
+                let mut whole = whole_answers.get(worker).into_iter().flatten();
+                let recovery = excuse.passed.and_then(|passed| whole.find(|answer| answer.asked >= passed));
+                let until = recovery.map(|answer| answer.ended);
+                let allowance = Allowance { reason: excuse.reason, from: excuse.began, until };
+                allowances.entry((excuse.host, *worker)).or_default().push(allowance);
+            }
+        }
+        Allowances(allowances)
+    }
+}
+
+struct Allowance {
+    reason: Reason,
+    from: Instant,
+    /// None if the worker never gave a whole answer again.
+    until: Option<Instant>,
+}
+
+/// By host and worker.
+pub struct Allowances(HashMap<(u16, i32), Vec<Allowance>>);
+
+impl Allowances {
+    /// The reasons that the worker had at some time during its answer.
+    pub fn reasons(&self, answer: &Answer) -> impl Iterator<Item = Reason> {
+        let overlaps =
+            |it: &&Allowance| it.from <= answer.ended && it.until.is_none_or(|until| answer.asked <= until);
+        self.0.get(&(answer.host, answer.worker)).into_iter().flatten().filter(overlaps).map(|it| it.reason)
+    }
+
+    pub fn allow(&self, answer: &Answer, refusal: &str) -> bool {
+        self.reasons(answer).any(|reason| reason.codes().contains(&code(refusal)))
+    }
+}
