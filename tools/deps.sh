@@ -9,6 +9,8 @@ set -euo pipefail
 STYLUA=2.5.2
 LUA_LANGUAGE_SERVER=3.17.1
 CBINDGEN=0.29.2
+POSTGRESQL=17
+NODEJS=22
 
 die() {
     echo "deps: $*" >&2
@@ -163,6 +165,12 @@ group_test() {
     lua_and_headers
     program prove perl "" "perl \"$root/usr/bin/prove\""
     program openssl openssl
+    program bzip2 bzip2 "" "\"$root/bin/bzip2\""
+    program lz4 lz4
+    program xz xz-utils
+    program zstd zstd
+    from_conda postgresql $POSTGRESQL initdb postgres psql
+    from_conda nodejs $NODEJS node
     program redis-server "redis-server redis-tools"
     program redis-cli redis-tools
     program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \
@@ -196,13 +204,22 @@ group_bench() {
     unpack_missing
 }
 
-# from_conda NAME VERSION
+# from_conda PACKAGE VERSION [PROGRAM...]: the installed programs, or all of conda-forge's if one is missing.
+# Without any PROGRAM, the package has one of its own name.
 from_conda() {
-    installed "$1" && return
-    command -v micromamba > /dev/null || die "install $1 $2, or micromamba to get it from conda-forge"
-    echo "deps: installing $1 $2 into $DEPS"
-    micromamba create -qy -r "$DEPS/conda" -n "$1" --override-channels -c conda-forge "$1=$2" > /dev/null
-    echo "exec \"$DEPS/conda/envs/$1/bin/$1\" \"\$@\"" | script "$1"
+    local package=$1 release=$2 name all_installed=yes
+    shift 2
+    [ $# -gt 0 ] || set -- "$package"
+    for name; do installed "$name" || all_installed=; done
+    [ -z "$all_installed" ] || return 0
+
+    command -v micromamba > /dev/null || die "install $package $release, or micromamba to get it from conda-forge"
+    echo "deps: installing $package $release into $DEPS"
+    micromamba create -qy -r "$DEPS/conda" -n "$package" --override-channels -c conda-forge \
+        "$package=$release" > /dev/null
+    for name; do
+        echo "exec \"$DEPS/conda/envs/$package/bin/$name\" \"\$@\"" | script "$name"
+    done
 }
 
 group_lint() {
