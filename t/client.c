@@ -73,7 +73,7 @@ static void decoding_works(void) {
     assert(sf_codec_new(NULL, twitter, &codec) == SF_OK);
     assert(sf_parse_int(codec, 1888944671579078978, &parts) == SF_OK && parts.node == 360);
     assert(sf_format_time(parts.unix_ms, text) == SF_OK && !memcmp(text, "2025-02-10T13:34:39.256Z", 24));
-    assert(sf_range(codec, "2024-01-01", "2024-01-01", &lowest, &highest) == SF_OK);
+    assert(sf_range(codec, "2024-01-01", "2024-01-01T00:00:00Z", &lowest, &highest) == SF_OK);
     assert(lowest == 1741610183685046272 && highest == 1741610183689240575);
     sf_codec_free(codec);
     assert(sf_ordinal("gateway-3", &ordinal) == SF_OK && ordinal == 3);

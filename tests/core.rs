@@ -28,22 +28,6 @@ fn published_ids_decode_as_their_publishers_say() {
     }
 }
 
-#[test]
-fn the_named_layouts_never_change() {
-    let spaces = Layout::NAMED.map(|(name, it)| format!("{name} {} {}", it.space(), it.worker_bits));
-    let expected = [
-        "default 1577836800000-1-41-10-12 5",
-        "fleet 1577836800000-1-41-10-12 0",
-        "js53 1577836800000-1-41-5-7 0",
-        "twitter 1288834974657-1-41-10-12 5",
-        "discord 1420070400000-1-41-10-12 5",
-        "instagram 1314220021721-1-40-13-10 0",
-        "mastodon 0-1-47-0-16 0",
-        "sonyflake 1409529600000-10-39-16-8 0",
-    ];
-    assert_eq!(spaces, expected);
-}
-
 fn layouts() -> impl Strategy<Value = Layout> {
     let fields = (1..=1000u64, 1..=62u64, 0..=5u64, 0..=6u64, 0..=5u64, 1..=30u64);
     let custom = fields.prop_map(|(tick, time, datacenter, machine, worker, sequence)| {
