@@ -26,7 +26,7 @@ all:
 modules: module-5.3 module-5.4
 
 module-%:
-	$(CARGO) build --release --locked --lib --no-default-features --features redis,lua$(subst .,,$*) \
+	$(CARGO) build --release --locked --lib --no-default-features --features kubernetes,redis,lua$(subst .,,$*) \
 		--target-dir target/lua
 	install -D target/lua/release/libsnowflake.so target/lua/$*/snowflake_native.so
 

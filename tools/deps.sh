@@ -11,6 +11,7 @@ LUA_LANGUAGE_SERVER=3.17.1
 CBINDGEN=0.29.2
 POSTGRESQL=17
 NODEJS=22
+KUBERNETES=1.34.3
 
 die() {
     echo "deps: $*" >&2
@@ -161,8 +162,15 @@ faketime_lib() {
         2> /dev/null | sed -n 1p || true
 }
 
+# Debian has no API server.
+kubernetes() {
+    program etcd etcd-server
+    from_conda kubernetes-server $KUBERNETES kube-apiserver
+}
+
 group_test() {
     lua_and_headers
+    kubernetes
     program prove perl "" "perl \"$root/usr/bin/prove\""
     program openssl openssl
     program bzip2 bzip2 "" "\"$root/bin/bzip2\""
@@ -196,6 +204,8 @@ group_test() {
 group_bench() {
     type -P time > /dev/null || program time time
     lua_and_headers
+    kubernetes
+    program openssl openssl
     # Left to itself apt picks the plain LuaJIT for wrk, which would overwrite the one that nginx needs.
     program wrk "wrk libluajit2-5.1-2" 5.1
     program redis-server "redis-server redis-tools"
