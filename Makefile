@@ -1,7 +1,9 @@
 # make          the library and the command, in target/release
 # make demo     a gateway on loopback, its request IDs and its log; `make run` keeps it up
+# make check    the quick tests, in under a minute
 # make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
-# make soak     the fault run, for DURATION seconds from SEED
+# make test-openresty   the specs, on the OpenResty in OPENRESTY_PREFIX or on PATH
+# make soak     RUNS fault runs of each scenario, for DURATION seconds from SEED, at RATE IDs a second in all
 # make install  with `make uninstall` and `make dist`, in docs/install.md
 #
 # Tools that this machine lacks are unpacked into $(DEPS). Nothing is installed system-wide but by `install`.
@@ -10,13 +12,17 @@ export DEPS ?= $(CURDIR)/target/deps
 # Every recipe looks in target, whatever the user's Cargo settings say.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 CARGO ?= cargo
-DURATION ?= 600
+DURATION ?= 900
 SEED ?= 1
+RUNS ?= 3
+RATE ?= 1300000
+# Tests of whole hosts mostly wait, so more run at once than there are processors.
+export RUST_TEST_THREADS ?= 6
 
 # $(call with,GROUP) COMMAND runs a command with a group of tools at hand.
 with = tools/deps.sh $(1) && . "$(DEPS)/env" &&
 
-.PHONY: all modules demo run test soak bench lint header clean install uninstall dist rock
+.PHONY: all modules demo run check test test-openresty soak bench lint header clean install uninstall dist rock
 
 all:
 	$(CARGO) build --release --locked
@@ -38,12 +44,22 @@ demo: all
 run: all
 	@$(call with,nginx) tools/demo.sh run
 
+check: all modules
+	$(call with,test) $(CARGO) test --locked --lib --bins --test core
+	$(call with,test) $(CARGO) test --locked --test product -- lua:: version::
+	$(call with,test) prove -j2 t/phases.t t/setup.t t/workers.t t/request.t
+
 test: all modules
-	$(call with,test) $(CARGO) test --locked --no-fail-fast
+	$(call with,test) tests/rig/as-root.sh $(CARGO) test --locked --no-fail-fast
 	$(call with,test) prove -j2 t
 
+test-openresty: all
+	@test -n "$$(tools/openresty.sh)" || { echo "No OpenResty: set OPENRESTY_PREFIX, or put openresty on PATH." >&2; exit 1; }
+	$(call with,test) prove -j2 $(wildcard t/*.t t/openresty/*.t)
+
 soak: all
-	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) $(CARGO) test --locked --test faults -- --nocapture
+	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) SOAK_RUNS=$(RUNS) SOAK_RATE=$(RATE) \
+		tests/rig/as-root.sh $(CARGO) test --locked --test faults -- --nocapture
 
 bench: all modules
 	@$(call with,bench) bench/run.sh

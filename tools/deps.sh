@@ -31,6 +31,7 @@ missing=()
 
 # Our own wrappers must not pass for installed programs.
 PATH=${PATH//"$DEPS/bin:"/}
+PATH=${PATH//"$DEPS/bin/openresty:"/}
 
 # Runs apt-get on private lists and a private cache.
 apt_in() {
@@ -113,20 +114,21 @@ program() {
     { search_paths "${3:-}" && echo "exec $command \"\$@\""; } | script "$1"
 }
 
-group_nginx() {
-    local prefix=${OPENRESTY_PREFIX:-/usr/local/openresty} path
-    if [ -z "${OPENRESTY_PREFIX:-}" ] && path=$(command -v openresty); then
-        prefix=$(dirname "$(realpath "$path")")/../..
-    fi
+group_curl() {
     program curl curl
-    if [ -x "$prefix/nginx/sbin/nginx" ]; then
-        echo "deps: using the OpenResty in $prefix"
-        echo "exec \"$prefix/nginx/sbin/nginx\" \"\$@\"" | script nginx
-        echo "exec \"$prefix/luajit/bin/luajit\" \"\$@\"" | script luajit
-        unpack_missing
-        return
-    fi
+    unpack_missing
+}
 
+# These run whichever OpenResty is found when env is sourced, so one DEPS serves Debian's nginx and any of them.
+group_openresty() {
+    mkdir -p "$DEPS/bin/openresty"
+    # shellcheck disable=SC2016 # the scripts expand it
+    for path in nginx/sbin/nginx luajit/bin/luajit; do
+        echo 'exec "$OPENRESTY_IN_USE/'$path'" "$@"' | script "openresty/${path##*/}"
+    done
+}
+
+group_debian_nginx() {
     missing+=(nginx libnginx-mod-http-ndk libnginx-mod-http-lua lua-resty-core lua-resty-lrucache lua-cjson
         luajit2 libluajit2-5.1-2 libluajit2-5.1-common)
     unpack_missing
@@ -257,6 +259,8 @@ export PATH="$DEPS/bin:\$PATH"
 export PERL5LIB="$perl\${PERL5LIB:-}"
 export PKG_CONFIG_PATH="$lib/pkgconfig\${PKG_CONFIG_PATH:+:\$PKG_CONFIG_PATH}"
 export FAKETIME_LIB="$(faketime_lib)"
+export OPENRESTY_IN_USE="\$("$tools/openresty.sh")"
+[ -z "\$OPENRESTY_IN_USE" ] || PATH="$DEPS/bin/openresty:\$PATH"
 END
 }
 
@@ -267,13 +271,26 @@ get() {
     echo "$version" > "$DEPS/$1.done"
 }
 
+get_nginx() {
+    local openresty
+    openresty=$("$tools/openresty.sh")
+    get curl
+    get openresty
+    if [ -n "$openresty" ]; then
+        echo "deps: using the OpenResty in $openresty" >&2
+    else
+        get debian_nginx
+    fi
+}
+
 # make -j may ask for two groups at once.
 exec 9> "$DEPS/lock"
 flock 9
 for group; do
     case $group in
-        nginx | lint) get "$group" ;;
-        test | bench) get nginx; get "$group" ;;
+        nginx) get_nginx ;;
+        lint) get lint ;;
+        test | bench) get_nginx; get "$group" ;;
         *) die "unknown group '$group': use nginx, test, bench or lint" ;;
     esac
 done

@@ -7,5 +7,7 @@ set -eu
 top=$(dirname "$0")/..
 lualib=${1:?name a folder}/lualib
 mkdir -p "$lualib"
-cp -r "${DEPS:-$top/target/deps}/lualib/." "$top/lua/." "$top/target/release/libsnowflake.so" "$lualib"
+# OpenResty has its own lua-resty-core, which must match its nginx.
+[ -n "${OPENRESTY_IN_USE:-}" ] || cp -r "${DEPS:-$top/target/deps}/lualib/." "$lualib"
+cp -r "$top/lua/." "$top/target/release/libsnowflake.so" "$lualib"
 chmod -R a+rX "$1"
