@@ -1,6 +1,6 @@
 package Harness;
 
-# What any test of a server needs: folders, ports, files and waiting.
+# The folders, ports and waiting that the specs need. Whole hosts are tested in Rust, on tests/rig.
 
 use v5.26;
 use warnings;
@@ -8,14 +8,14 @@ use warnings;
 use Carp qw(croak);
 use Cwd qw(abs_path);
 use Exporter qw(import);
-use File::Basename qw(basename dirname);
+use File::Basename qw(dirname);
+use File::Copy qw(copy);
 use File::Glob qw(bsd_glob);
 use File::Temp qw(tempdir);
 use IO::Socket::INET;
-use POSIX ();
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw($TOP free_port read_file scratch_dir staged_dir start_redis wait_for write_file);
+our @EXPORT = qw($TOP free_port read_file scratch_dir staged_dir wait_for);
 
 our $TOP = abs_path(dirname(__FILE__) . '/../..');
 
@@ -31,7 +31,7 @@ sub scratch_dir {
 sub staged_dir {
     my $dir = scratch_dir();
     system("$TOP/tools/stage.sh", $dir) == 0 or croak 'cannot stage the library: run make first';
-    write_file("$dir/lualib/" . basename($_), read_file($_)) for bsd_glob("$TOP/t/lib/*.lua");
+    copy($_, "$dir/lualib") or croak "$_: $!" for bsd_glob("$TOP/t/lib/*.lua");
     return $dir;
 }
 
@@ -39,36 +39,11 @@ sub free_port {
     return IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1)->sockport;
 }
 
-my @servers;
-
-END {
-    local $?;
-    kill 'KILL', @servers;
-    waitpid $_, 0 for @servers;
-}
-
-# Starts a Redis on loopback, which lasts until the test ends.
-sub start_redis {
-    my ($port) = @_;
-    my @command = (qw(redis-server --bind 127.0.0.1 --logfile log --port), $port, '--dir', scratch_dir());
-    push @servers, fork // croak "fork: $!";
-    exec @command or POSIX::_exit(127) unless $servers[-1];
-    wait_for('Redis', sub { IO::Socket::INET->new("127.0.0.1:$port") });
-}
-
 sub read_file {
     my ($path) = @_;
     open my $in, '<', $path or croak "$path: $!";
     local $/;
     return scalar <$in>;
-}
-
-sub write_file {
-    my ($path, $text) = @_;
-    open my $out, '>', $path or croak "$path: $!";
-    print $out $text;
-    close $out or croak "$path: $!";
-    chmod 0644, $path;
 }
 
 # Returns the first true result of $condition.

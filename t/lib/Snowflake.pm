@@ -9,7 +9,8 @@ package Snowflake;
 #
 # A block has its folders in $TEST_NGINX_RUNTIME_DIR and $TEST_NGINX_STATE_DIR, its port in
 # $TEST_NGINX_CLIENT_PORT, the checkout in $TEST_NGINX_TOP and Lua helpers in `require "spec"`. It fails on
-# any logged error, unless it has an error_log, grep_error_log or no_error_log section.
+# any logged error, unless it has an error_log, grep_error_log or no_error_log section. Its nginx has an empty
+# /dev/shm, /var/lib and /var/tmp of its own.
 
 use Harness;
 
@@ -17,7 +18,9 @@ my $stage;
 
 # Test::Nginx reads these as it loads.
 BEGIN {
+    umask 022;
     $stage = staged_dir();
+    $ENV{TEST_NGINX_BINARY} = "$TOP/t/lib/nginx.sh";
     $ENV{TEST_NGINX_TOP} = $TOP;
     $ENV{TEST_NGINX_LUALIB} = "$stage/lualib";
     $ENV{TEST_NGINX_SERVROOT} = "$stage/servroot";
@@ -26,7 +29,6 @@ BEGIN {
     $ENV{TEST_NGINX_STREAM_PORT} = free_port();
     $ENV{TEST_NGINX_REUSE_PORT} = 1;
     $ENV{TEST_NGINX_WORKER_USER} = 'nobody ' . getgrgid((getpwnam 'nobody')[3]) if $> == 0;
-    umask 022;
 }
 
 use Test::Nginx::Socket::Lua -Base;

@@ -9,8 +9,6 @@ use super::system::group_to_become;
 const MAIN_DEFAULTS: &[(&str, &str)] = &[("pid", "logs/nginx.pid"), ("error_log", "logs/error.log warn")];
 const HTTP_DEFAULTS: &[(&str, &str)] = &[
     ("access_log", "off"),
-    ("lua_package_path", "'${prefix}lualib/?.lua;;'"),
-    ("lua_package_cpath", "'${prefix}lualib/?.so;;'"),
     // The built-in folders for these need root.
     ("client_body_temp_path", "temp"),
     ("proxy_temp_path", "temp"),
@@ -18,6 +16,10 @@ const HTTP_DEFAULTS: &[(&str, &str)] = &[
     ("scgi_temp_path", "temp"),
     ("uwsgi_temp_path", "temp"),
 ];
+
+/// For the http block too, unless the library must be found where it is installed.
+const STAGED_PATHS: &[(&str, &str)] =
+    &[("lua_package_path", "'${prefix}lualib/?.lua;;'"), ("lua_package_cpath", "'${prefix}lualib/?.so;;'")];
 
 /// Whether a statement of `text` starts with `directive`.
 pub fn has_directive(text: &str, directive: &str) -> bool {
@@ -37,7 +39,11 @@ pub fn text(nginx: &Nginx) -> String {
             .replace("127.0.0.1:8081", &format!("127.0.0.1:{}", nginx.second_port)),
         None => serving_ids(nginx),
     };
-    text = text.replacen("\nhttp {", &format!("\nhttp {{ {}", missing(HTTP_DEFAULTS, &text)), 1);
+    let mut http = missing(HTTP_DEFAULTS, &text);
+    if nginx.path("lualib").exists() {
+        http += &missing(STAGED_PATHS, &text);
+    }
+    text = text.replacen("\nhttp {", &format!("\nhttp {{ {http}"), 1);
 
     let mut main = missing(MAIN_DEFAULTS, &text);
     if let Some(group) = group_to_become(nginx.user).filter(|_| !has_directive(&text, "user")) {

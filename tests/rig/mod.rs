@@ -88,6 +88,22 @@ pub fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
 }
 
+/// The files with an extension below a folder of the checkout, as paths from the checkout, in order.
+pub fn files_below(folder: &str, extension: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(Path::new(TOP).join(folder)).unwrap() {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name())).unwrap();
+        let relative = Path::new(folder).join(&name).display().to_string();
+        if path.is_dir() && name != "target" && !name.to_string_lossy().starts_with('.') {
+            files.extend(files_below(&relative, extension));
+        } else if path.extension().is_some_and(|found| found == extension) {
+            files.push(relative);
+        }
+    }
+    files.sort();
+    files
+}
+
 /// A variable that `tools/deps.sh` sets.
 pub fn tool_setting(name: &str) -> String {
     std::env::var(name)

@@ -16,9 +16,13 @@ pub const NOBODY: &str = "nobody";
 /// A second unprivileged user.
 pub const DAEMON: &str = "daemon";
 
-pub fn is_root() -> bool {
+pub fn uid() -> u32 {
     // SAFETY: no memory is involved.
-    unsafe { libc::geteuid() == 0 }
+    unsafe { libc::geteuid() }
+}
+
+pub fn is_root() -> bool {
+    uid() == 0
 }
 
 /// For a test that needs more than one user.
@@ -96,7 +100,7 @@ impl System {
 /// The files to write so that a process is its own user and group in a new user namespace.
 fn identity_maps() -> [(&'static str, String); 3] {
     // SAFETY: no memory is involved.
-    let (uid, gid) = unsafe { (libc::geteuid(), libc::getegid()) };
+    let (uid, gid) = (uid(), unsafe { libc::getegid() });
     [
         ("/proc/self/setgroups", "deny".into()),
         ("/proc/self/uid_map", format!("{uid} {uid} 1")),

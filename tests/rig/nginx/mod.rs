@@ -1,17 +1,24 @@
 //! One host: an nginx with unprivileged workers, its own folders and its own clock.
 
+mod beside;
+mod processes;
+
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
+#[allow(unused_imports)] // Each test file uses a part.
+pub use self::processes::is_alive;
 use super::http::{self, Response};
 pub use super::ids::{Line, ids};
-use super::system::{NOBODY, System, group_to_become};
-use super::{TOP, chmod, conf, free_port, run, scratch, signal, tool_setting, wait_for, wait_until, write};
+use super::system::{NOBODY, System};
+use super::{
+    TOP, chmod, files_below, free_port, read, run, scratch, tool_setting, wait_for, wait_until, write,
+};
 
 /// A change to a public field takes effect at the next start, reload or upgrade.
 pub struct Nginx {
@@ -51,12 +58,6 @@ pub struct Nginx {
     group: Option<i32>,
 }
 
-#[derive(Debug)]
-pub struct Process {
-    pub pid: i32,
-    pub title: String,
-}
-
 /// Setting a host up.
 impl Nginx {
     /// Not started yet.
@@ -84,8 +85,10 @@ impl Nginx {
             group: None,
         };
         run(Command::new(format!("{TOP}/tools/stage.sh")).arg(nginx.dir.path()));
-        write(&nginx.path("lualib/server.lua"), include_str!("server.lua"));
-        write(&nginx.path("snowflake.conf"), super::read("nginx-conf/snowflake.conf"));
+        write(&nginx.path("lualib/server.lua"), include_str!("../server.lua"));
+        for include in files_below("nginx-conf", "conf") {
+            write(&nginx.path(include.rsplit('/').next().unwrap()), read(&include));
+        }
         nginx.folder("logs");
         nginx.runtime_dir = Some(nginx.folder("runtime"));
         nginx.state_dir = Some(nginx.folder("state"));
@@ -115,6 +118,11 @@ impl Nginx {
             cp -r "$0/lua/." "$0/target/release/libsnowflake.so" lualib
             chmod -R a+rX lualib"#;
         run(Command::new("sh").args(["-ec", script]).arg(&self.build).current_dir(self.dir.path()));
+    }
+
+    /// Removes the staged library, so that nginx has only one that is installed.
+    pub fn unstage(&mut self) {
+        fs::remove_dir_all(self.path("lualib")).unwrap();
     }
 
     /// Lets [`Self::set_clock`] step the real clock that the processes see.
@@ -182,6 +190,15 @@ impl Nginx {
         }
     }
 
+    /// A request's line in logs/access.log, which is in the format `snowflake`.
+    #[track_caller]
+    pub fn logged(&self, id: &str) -> Value {
+        wait_for(&format!("the log line of {id}"), || {
+            let log = read(self.path("logs/access.log"));
+            log.lines().find(|line| line.starts_with(&format!(r#"{{"id":"{id}""#)))?.parse().ok()
+        })
+    }
+
     /// The error log.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.path("logs/error.log")).unwrap_or_default()).into_owned()
@@ -193,141 +210,7 @@ impl Nginx {
     }
 }
 
-/// Its processes.
-impl Nginx {
-    fn write_configuration(&self) {
-        write(&self.path("nginx.conf"), conf::text(self));
-    }
-
-    /// Starts the master, and does not wait for the workers. If nginx refuses, the error is its log.
-    pub fn try_launch(&mut self) -> Result<(), String> {
-        self.write_configuration();
-        let _ = fs::remove_file(self.path("logs/nginx.pid"));
-        let mut command = self.system.command("nginx");
-        command
-            .arg("-p")
-            .arg(self.path(""))
-            .args(["-c", "nginx.conf", "-e"])
-            .arg(self.path("logs/error.log"));
-        command.env_remove("MACHINE_ID").envs(self.env.clone()).envs(self.preload_env.clone());
-        if !command.stderr(Stdio::null()).status().expect("use `make test`").success() {
-            return Err(self.log());
-        }
-        self.group = Some(self.master());
-        Ok(())
-    }
-
-    pub fn launch(&mut self) {
-        self.try_launch().unwrap_or_else(|log| panic!("nginx did not start:\n{log}"));
-    }
-
-    /// Does `change`, and waits for a whole new set of workers to finish `init`. Only the rig's own
-    /// configuration tells when they have; with another, this waits for the first new worker to exist.
-    fn renew_workers(&mut self, change: impl FnOnce(&mut Self)) {
-        let (before, logged_before) = (self.processes(), self.log().len());
-        change(self);
-        wait_until("new workers", || {
-            let mut new = self.worker_pids();
-            new.retain(|pid| before.iter().all(|old| old.pid != *pid));
-            if self.conf.is_some() {
-                return !new.is_empty();
-            }
-            let log = self.log();
-            let lines = || log.get(logged_before..).unwrap_or(&log).lines();
-            new.retain(|pid| {
-                lines().any(|line| line.contains("serving") && line.contains(&format!(" {pid}#")))
-            });
-            new.len() >= self.workers
-        });
-    }
-
-    fn await_retirement(&self, old: &[i32]) {
-        wait_until("old workers to stop accepting", || {
-            self.worker_pids().iter().all(|pid| !old.contains(pid))
-        });
-    }
-
-    pub fn start(&mut self) {
-        self.renew_workers(Self::launch);
-    }
-
-    /// HUP, with the present fields.
-    pub fn reload(&mut self) {
-        self.write_configuration();
-        let old = self.worker_pids();
-        self.renew_workers(|this| signal(this.master(), libc::SIGHUP));
-        self.await_retirement(&old);
-    }
-
-    /// USR2 with the present fields, then QUIT to the old master.
-    pub fn upgrade(&mut self) {
-        // nginx ignores USR2 while the master before this one is still there.
-        wait_until("one master", || self.masters() == 1);
-        self.write_configuration();
-        let (master, old) = (self.master(), self.worker_pids());
-        self.renew_workers(|_| signal(master, libc::SIGUSR2));
-        signal(master, libc::SIGQUIT);
-        self.await_retirement(&old);
-    }
-
-    pub fn stop(&mut self) {
-        signal(self.master(), libc::SIGQUIT);
-        wait_until("nginx to exit", || self.processes().is_empty());
-        self.group = None;
-    }
-
-    /// kill -9 of every process.
-    pub fn crash(&mut self) {
-        self.signal_all(libc::SIGKILL);
-        wait_until("nginx to die", || self.processes().is_empty());
-        self.group = None;
-    }
-
-    pub fn signal_all(&self, number: i32) {
-        if let Some(group) = self.group {
-            signal(-group, number);
-        }
-    }
-
-    pub fn master(&self) -> i32 {
-        wait_for("the pid file", || fs::read_to_string(self.path("logs/nginx.pid")).ok()?.trim().parse().ok())
-    }
-
-    /// More than one after an upgrade, while old workers drain.
-    pub fn masters(&self) -> usize {
-        self.processes().iter().filter(|process| process.title.contains("master process")).count()
-    }
-
-    pub fn processes(&self) -> Vec<Process> {
-        let Some(group) = self.group else { return Vec::new() };
-        let read = |entry: fs::DirEntry| {
-            let pid = entry.file_name().to_str()?.parse().ok()?;
-            // SAFETY: no memory is involved.
-            if unsafe { libc::getpgid(pid) } != group || !is_alive(pid) {
-                return None;
-            }
-            Some(Process { pid, title: fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default() })
-        };
-        fs::read_dir("/proc").unwrap().filter_map(|entry| read(entry.ok()?)).collect()
-    }
-
-    /// The workers that accept connections.
-    pub fn worker_pids(&self) -> Vec<i32> {
-        let accepts = |title: &str| title.contains("worker process") && !title.contains("shutting down");
-        self.processes().iter().filter(|process| accepts(&process.title)).map(|process| process.pid).collect()
-    }
-}
-
-/// Whether a process still holds its files. A zombie does until its last thread has ended.
-pub fn is_alive(pid: i32) -> bool {
-    let Ok(stat) = fs::read_to_string(format!("/proc/{pid}/stat")) else { return false };
-    let Some((_, after_name)) = stat.rsplit_once(") ") else { return false };
-    let fields: Vec<_> = after_name.split(' ').collect();
-    let (state, threads) = (fields[0], fields[17]);
-    state != "Z" || threads != "1"
-}
-
-/// Asking it, and running programs beside it.
+/// Asking it.
 impl Nginx {
     #[track_caller]
     pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response {
@@ -353,43 +236,6 @@ impl Nginx {
     #[track_caller]
     pub fn await_refusal(&self, part: &str) -> String {
         wait_for(part, || self.next().err().filter(|refusal| refusal.contains(part)))
-    }
-
-    /// A program to run as `user` in the host's folder, with the host's clock and system folders. With
-    /// `reads_all` it can read every file, as it must if it lies in a checkout that is closed to that user.
-    fn command_as(&self, user: &str, reads_all: bool, program: &Path) -> Command {
-        let mut command = self.system.command("setpriv");
-        if let Some(group) = group_to_become(user) {
-            command.args(["--reuid", user, "--regid", &group, "--clear-groups"]);
-            if reads_all {
-                command.args(["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]);
-            }
-        }
-        // Preloaded only after the change of user, or libfaketime makes files that the user cannot open.
-        command.arg("env").args(self.preload_env.iter().map(|(name, value)| format!("{name}={value}")));
-        command.arg(program).current_dir(self.dir.path());
-        command
-    }
-
-    /// The `snowflake` command, as `user`, with arguments that are separated by spaces. It runs in the host's
-    /// folder, so `--runtime-dir runtime --state-dir state` are the folders that nginx has at first.
-    pub fn snowflake(&self, user: &str, arguments: &str) -> Command {
-        let copy = self.path("snowflake");
-        run(Command::new("install").arg("-C").arg(self.build.join("target/release/snowflake")).arg(&copy));
-        let mut command = self.command_as(user, false, &copy);
-        command.args(arguments.split_whitespace());
-        command
-    }
-
-    /// A script on `luajit`, `lua5.3` or `lua5.4`, as `user`, in the host's folder.
-    pub fn lua(&self, user: &str, interpreter: &str, script: &str) -> Command {
-        let libraries = match interpreter.strip_prefix("lua5.") {
-            Some(minor) => self.build.join(format!("target/lua/5.{minor}/?.so")),
-            None => self.path("lualib/?.so"),
-        };
-        let mut command = self.command_as(user, true, Path::new(interpreter));
-        command.args(["-e", script]).env("LUA_PATH", self.path("lualib/?.lua")).env("LUA_CPATH", libraries);
-        command
     }
 }
 
