@@ -1,5 +1,6 @@
 //! Reading IDs: a layout and a text form together.
 
+use super::text::unwrap;
 use super::{Format, Layout, time};
 use crate::error::{Error, Result, ensure, error, quote};
 use crate::options::Options;
@@ -7,8 +8,11 @@ use crate::options::Options;
 /// A layout and a text form: all that reading and writing IDs needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Codec {
+    /// Which bits hold what.
     pub layout: Layout,
+    /// How an ID is written.
     pub format: Format,
+    /// The layout's highest ID, which every read compares with.
     max_id: u64,
 }
 
@@ -19,25 +23,30 @@ impl Default for Codec {
 }
 
 impl Codec {
+    /// The default layout, in decimal.
     pub const DEFAULT: Self = Self::new(Layout::DEFAULT, Format::Decimal);
 
+    /// The codec for IDs of `layout` that are written in `format`.
     pub const fn new(layout: Layout, format: Format) -> Self {
-        Self { layout, format, max_id: layout.ids_of(layout.max_tick()).1 }
+        let (_, max_id) = layout.ids_of(layout.max_tick());
+        Self { layout, format, max_id }
     }
 
-    /// Reads `layout` and `format`. Other options are the caller's to allow or refuse.
-    pub fn from_options(options: &Options, layout: Layout, now_ms: u64) -> Result<Self> {
+    /// Reads the options `layout` and `format`. Other options are the caller's to allow or refuse.
+    pub fn from_options(options: &Options, default_layout: Layout, now_ms: u64) -> Result<Self> {
         let format = options.choice("format", &Format::NAMED)?.unwrap_or(Format::Decimal);
-        Ok(Self::new(Layout::from_options(options, layout, now_ms)?, format))
+        Ok(Self::new(Layout::from_options(options, default_layout, now_ms)?, format))
     }
 
-    /// The codec that `options` make of this one. Another layout means another system, whose text is decimal.
+    /// This codec, changed by `options`. Another layout means another system's IDs, so it resets the format.
     pub fn with(&self, options: &Options, now_ms: u64) -> Result<Self> {
         options.allow(&[Layout::OPTIONS, &["format"]])?;
-        match (options.has("layout"), options.has("format")) {
-            (true, _) => Self::from_options(options, Layout::DEFAULT, now_ms),
-            (false, true) => Self::from_options(options, self.layout, now_ms),
-            (false, false) => Ok(*self),
+        if options.has("layout") {
+            Self::from_options(options, Layout::DEFAULT, now_ms)
+        } else if options.has("format") {
+            Self::from_options(options, self.layout, now_ms)
+        } else {
+            Ok(*self)
         }
     }
 
@@ -50,18 +59,35 @@ impl Codec {
     /// The ID in `text`, as people paste it.
     #[inline]
     pub fn parse(&self, text: &[u8]) -> Result<u64> {
-        self.read(text).map_or_else(|| self.parse_typed(text), Ok)
+        match self.read(text) {
+            Some(id) => Ok(id),
+            None => self.parse_typed(text),
+        }
     }
 
     #[cold]
     fn parse_typed(&self, text: &[u8]) -> Result<u64> {
-        self.format.read_typed(text).filter(|&id| id <= self.max_id).ok_or_else(|| self.invalid(&quote(text)))
+        match self.format.read_typed(text) {
+            Some(id) if id <= self.max_id => Ok(id),
+            _ if is_scientific_notation(text) => Err(error!(
+                InvalidId,
+                "invalid ID {}: a spreadsheet or a float has rounded it, and its last digits are lost; take it \
+                 from its source again, and keep it as text",
+                quote(text)
+            )),
+            _ => Err(self.invalid(&quote(text))),
+        }
     }
 
+    /// The ID that a 64-bit integer is.
     pub fn parse_integer(&self, id: i64) -> Result<u64> {
-        u64::try_from(id).ok().filter(|&id| id <= self.max_id).ok_or_else(|| self.invalid(&id.to_string()))
+        match u64::try_from(id) {
+            Ok(id) if id <= self.max_id => Ok(id),
+            _ => Err(self.invalid(&id.to_string())),
+        }
     }
 
+    /// The ID that a float is, unless the float may have been rounded.
     pub fn parse_float(&self, id: f64) -> Result<u64> {
         ensure!(id.fract() == 0.0, InvalidId, "invalid ID {id}: not a whole number");
         ensure!(
@@ -73,25 +99,32 @@ impl Codec {
     }
 
     fn invalid(&self, shown: &str) -> Error {
-        let (format, low, high) = (self.format, self.text(0), self.text(self.max_id));
-        error!(InvalidId, "invalid ID {shown}: expected {format} from {low} to {high}")
+        let (lowest, highest) = (self.text(0), self.text(self.max_id));
+        error!(InvalidId, "invalid ID {shown}: expected {} from {lowest} to {highest}", self.format)
     }
 
+    /// An ID as text.
     pub fn text(&self, id: u64) -> String {
         let mut bytes = [0; 20];
         let length = self.format.write(id, &mut bytes);
         String::from_utf8_lossy(&bytes[..length]).into_owned()
     }
 
-    /// The lowest and highest ID from one time to another, both included, within the layout's lifetime.
+    /// The lowest and highest ID from the start of one time to the end of another, within the layout's
+    /// lifetime. A date covers its whole day.
     pub fn range(&self, from: &str, to: &str) -> Result<(u64, u64)> {
-        let (from, to) = (time::parse("from", from)?, time::parse("to", to)?);
-        ensure!(from <= to, InvalidArgument, "from is {} ms later than to", from.abs_diff(to));
+        let from_ms = time::parse_period("from", from)?.first;
+        let to_ms = time::parse_period("to", to)?.last;
+        ensure!(from_ms <= to_ms, InvalidTime, "from {} is later than to {}", quote(from), quote(to));
+
         let layout = &self.layout;
-        let tick = |ms: i64| layout.tick_at(u64::try_from(ms).ok()?);
-        match (tick(from).unwrap_or(0), tick(to)) {
-            (first, Some(last)) if first <= layout.max_tick() => {
-                Ok((layout.ids_of(first).0, layout.ids_of(last.min(layout.max_tick())).1))
+        let tick_at = |ms: i64| layout.tick_at(u64::try_from(ms).ok()?);
+        let first_tick = tick_at(from_ms).unwrap_or(0);
+        match tick_at(to_ms) {
+            Some(last_tick) if first_tick <= layout.max_tick() => {
+                let (lowest, _) = layout.ids_of(first_tick);
+                let (_, highest) = layout.ids_of(last_tick.min(layout.max_tick()));
+                Ok((lowest, highest))
             }
             _ => Err(error!(
                 OutOfRange,
@@ -100,5 +133,39 @@ impl Codec {
                 time::format(layout.span(layout.max_tick()).1)
             )),
         }
+    }
+}
+
+/// Whether `text` is a number such as 1.2316E+18, with a decimal point or a decimal comma.
+fn is_scientific_notation(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(unwrap(text)).replace(',', ".");
+    text.contains(['e', 'E']) && text.contains(['.', '+']) && text.parse::<f64>().is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Status;
+
+    #[test]
+    fn a_span_of_dates_includes_its_last_day() {
+        let range = |from, to| Codec::DEFAULT.range(from, to).unwrap();
+        assert_eq!(range("2027-01-01", "2027-01-31"), range("2027-01-01T00:00Z", "2027-01-31T23:59:59.999Z"));
+        assert_eq!(range("2027-01-01", "2027-01-01").1 + 1, range("2027-01-02", "2027-01-02").0);
+        assert_eq!(range("2027-01-01T12:00Z", "2027-01-01").1, range("2027-01-01", "2027-01-01").1);
+    }
+
+    #[test]
+    fn a_span_that_runs_backwards_is_a_bad_time() {
+        assert_eq!(Codec::DEFAULT.range("2027-01-02", "2027-01-01").unwrap_err().status, Status::InvalidTime);
+    }
+
+    #[test]
+    fn a_rounded_number_is_named_as_one() {
+        let message = |text: &str| Codec::DEFAULT.parse(text.as_bytes()).unwrap_err().message;
+        for text in ["1.2316E+18", "1,2316E+18", "\"9.27e17\"", "1E+18"] {
+            assert!(message(text).contains("has rounded it"), "{text}");
+        }
+        assert!(message("12e4").contains("expected decimal"));
     }
 }

@@ -113,7 +113,8 @@ test("an impossible layout is refused with the reason", function()
     for reason, layout in pairs {
         ["must be one of default, fleet"] = "twiter",
         ["64 bits"] = { machine_bits = 6 },
-        ["17 node bits"] = { machine_bits = 16, worker_bits = 1, sequence_bits = 1 },
+        ["32 node bits"] = { time_bits = 30, machine_bits = 31, worker_bits = 1, sequence_bits = 1 },
+        ["layout.epoch must be"] = { epoch = "soon" },
         ["looks like seconds"] = { epoch = 1577836800 },
         ["in the future"] = { epoch = "2999-01-01" },
         ["before 1970"] = { epoch = -1 },
@@ -132,7 +133,7 @@ test("id_range includes both ends, takes every form of a time, and is clamped", 
     for _, time in ipairs {
         "2024-01-01T00:00:00.000Z",
         "2023-12-31 19:00:00-05:00",
-        " 2024-01-01\n",
+        " 2024-01-01T00:00Z\n",
         1704067200000,
     } do
         same({ snowflake.id_range(time, time, twitter) }, expected)
@@ -144,10 +145,24 @@ test("id_range includes both ends, takes every form of a time, and is clamped", 
     )
     refused("out_of_range", "Unix milliseconds", snowflake.id_range(1704067200, 1704153600))
     refused("out_of_range", "2089-09-06", snowflake.id_range("2100-01-01", "2101-01-01"))
-    raises("later than to", snowflake.id_range, "2024-01-02", "2024-01-01")
-    raises("with its offset", snowflake.id_range, "2024-01-01T12:00:00")
-    raises("to must be", snowflake.id_range, 0, "01/02/2024")
-    raises("from cannot be", snowflake.id_range)
+end)
+
+test("in id_range, a date covers its whole day", function()
+    same({ snowflake.id_range "2027-01-01" }, { "926625772339200000", "926988160204799999" })
+    same({ snowflake.id_range("2027-01-01", "2027-01-31") }, { "926625772339200000", "937859796172799999" })
+end)
+
+test("a bad time is returned as invalid_time", function()
+    refused("invalid_time", "later than to", snowflake.id_range("2024-01-02", "2024-01-01"))
+    refused("invalid_time", "with its offset", snowflake.id_range "2024-01-01T12:00:00")
+    refused("invalid_time", "to must be", snowflake.id_range(0, "01/02/2024"))
+    refused("invalid_time", "from must be", snowflake.id_range "")
+end)
+
+test("a node of more than 16 bits decodes, but makes no IDs", function()
+    local layout = { time_bits = 28, machine_bits = 22, sequence_bits = 13, tick_ms = 1000 }
+    same(snowflake.describe("34359730176", { layout = layout }).machine, 4194303)
+    raises("only for decoding", snowflake.new, { layout = layout, machine_id = 1 })
 end)
 
 test("ordinal reads a StatefulSet's pod, and refuses names that hosts may share a number in", function()
