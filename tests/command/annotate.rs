@@ -1,6 +1,11 @@
+//! `annotate`.
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
 use snowflake::id::{Codec, Format, Layout};
 
 use crate::{NOON, SNOWFLAKE, id, run};
@@ -8,12 +13,14 @@ use crate::{NOON, SNOWFLAKE, id, run};
 const NOTE: &str = " [2025-03-01T12:00:00.000Z node=35 sequence=9]";
 const DECODED: &str = r#"{"time":"2025-03-01T12:00:00.000Z","node":35,"sequence":9}"#;
 
-/// Annotates lines in which `@` is an ID, and writes the notes as `!` and the decoded objects as `$`.
+/// Annotates lines in which `@` is an ID. It writes the notes as `!` and the decoded objects as `$`, or as
+/// `$$` inside a string.
 fn annotated(lines: &str) -> String {
     let id = id(NOON, 35, 9).to_string();
     let ran = run("annotate", lines.replace('@', &id) + "\n");
     assert_eq!((ran.code, ran.err.as_str()), (0, ""));
-    ran.out.trim_end().replace(&id, "@").replace(NOTE, "!").replace(DECODED, "$")
+    let out = ran.out.trim_end().replace(&id, "@").replace(NOTE, "!");
+    out.replace(DECODED, "$").replace(&DECODED.replace('"', "\\\""), "$$")
 }
 
 #[test]
@@ -22,7 +29,11 @@ fn an_id_in_text_gets_a_note() {
         "@",
         "a=@,b=@ (@). req-@ req_@",
         "GET /orders/@?page=2 \"@\"",
-        r"escaped \x22@\x22 \n@ \u0022@ %2F@",
+        r"escaped \x22@\x22 \n@ \u0022@ %2F@ %20@ \u201c@ %E2%80%80@ \x09@",
+        r"C:\exports\@.json LIKE '%@%' 100%@ \\@",
+        "a,@,b",
+        "[@] started",
+        r#"field "order": @ was not found"#,
         "[info] [@] is no JSON, nor is {@}",
         "requests: @ tweets=@ at @",
     ] {
@@ -42,7 +53,10 @@ fn json_stays_valid() {
         (r#"{"id":"@","a":1}"#, r#"{"id":"@","id_decoded":$,"a":1}"#),
         (r#"{ "a" : { "user" : @ } }"#, r#"{ "a" : { "user" : @,"user_decoded":$ } }"#),
         (r#"{"message":"order @ failed"}"#, r#"{"message":"order @! failed"}"#),
-        (r#"{"log":"{\"id\":\"@\",\"n\":@}"}"#, r#"{"log":"{\"id\":\"@!\",\"n\":@!}"}"#),
+        (
+            r#"{"log":"{\"id\":\"@\",\"n\":@}"}"#,
+            r#"{"log":"{\"id\":\"@\",\"id_decoded\":$$,\"n\":@,\"n_decoded\":$$}"}"#,
+        ),
         (r#"{"a":"\\","b":@}"#, r#"{"a":"\\","b":@,"b_decoded":$}"#),
         (r#"{"a":":@,"}"#, r#"{"a":":@!,"}"#),
         (r#"{"@":[@, "@",@]}"#, r#"{"@!":["@!", "@!","@!"]}"#),
@@ -56,12 +70,142 @@ fn json_stays_valid() {
 }
 
 #[test]
-fn json_after_a_prefix_or_over_several_lines_gets_members_too() {
-    assert_eq!(annotated(r#"nginx: {"id":"@"}"#), r#"nginx: {"id":"@","id_decoded":$}"#);
-    assert_eq!(
-        annotated("{\n  \"id\": @,\n  \"a\": 1\n}"),
-        "{\n  \"id\": @,\"id_decoded\":$,\n  \"a\": 1\n}"
+fn json_may_follow_a_prefix_span_lines_or_be_a_fragment() {
+    for (lines, expected) in [
+        (r#"nginx: {"id":"@"}"#, r#"nginx: {"id":"@","id_decoded":$}"#),
+        (
+            r#"[info] 5" disk {"id":@,"ids":[@]} ok @"#,
+            r#"[info] 5" disk {"id":@,"id_decoded":$,"ids":["@!"]} ok @!"#,
+        ),
+        ("got [@, @]", r#"got ["@!", "@!"]"#),
+        (
+            "{\n  \"ids\": [\n    @,\n    @\n  ],\n  \"id\": @\n}\n@",
+            "{\n  \"ids\": [\n    \"@!\",\n    \"@!\"\n  ],\n  \"id\": @,\"id_decoded\":$\n}\n@!",
+        ),
+        ("[{}\n,@\n]", "[{}\n,\"@!\"\n]"),
+        ("{\"id\":\n@}", "{\"id\":\n\"@!\"}"),
+        ("a: {\na:  \"id\": \"@\",", "a: {\na:  \"id\": \"@\",\"id_decoded\":$,"),
+        ("{\"cut\":[\"off\n@", "{\"cut\":[\"off\n@!"),
+    ] {
+        assert_eq!(annotated(lines), expected);
+    }
+}
+
+#[test]
+fn json_in_quoted_text_keeps_its_spelling_of_quotes() {
+    let (line, expected) =
+        (r#"{"id":@,"ids":[@]}"#, format!(r#"{{"id":@,"id_decoded":{DECODED},"ids":["@!"]}}"#));
+    for quote in [r#"\""#, r"\x22", r"\u0022", "\"\""] {
+        let quoted = |json: &str| format!("body=\"{}\" 200", json.replace('"', quote));
+        assert_eq!(annotated(&quoted(line)), quoted(&expected).replace(&DECODED.replace('"', "\\\""), "$$"));
+    }
+    assert_eq!(annotated(r#"ids="[@,@]""#), r#"ids="[\"@!\",\"@!\"]""#);
+}
+
+/// Any JSON with IDs in it. A string that starts with `json ` holds more JSON after that.
+fn documents() -> impl Strategy<Value = Value> {
+    let id = id(NOON, 35, 9);
+    let text = || r#"[a:,"\\ \n}\]]{0,4}"#;
+    let leaf = prop_oneof![
+        Just(json!(id)),
+        Just(json!(id.to_string())),
+        Just(json!(-1.5)),
+        Just(Value::Null),
+        text().prop_map(Value::from),
+        (text(), text()).prop_map(move |(before, after)| json!(format!("{before} {id} {after}"))),
+    ];
+    leaf.prop_recursive(4, 20, 4, move |inner| {
+        let array = || prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from);
+        let object = || prop::collection::vec((text(), inner.clone()), 0..4).prop_map(Value::from_iter);
+        let nested = (prop_oneof![array(), object()], any::<bool>()).prop_map(|(value, indented)| {
+            json!(if indented { format!("json {value:#}") } else { format!("json {value}") })
+        });
+        prop_oneof![array(), object(), nested]
+    })
+}
+
+/// `value` with its notes taken out, and the JSON in its strings parsed.
+fn without_notes(value: Value) -> Value {
+    match value {
+        Value::Number(number) => number.to_string().into(),
+        Value::String(text) => match text.strip_prefix("json ") {
+            Some(nested) => without_notes(serde_json::from_str(nested).expect(nested)),
+            None => text.replace(NOTE, "").into(),
+        },
+        Value::Array(items) => items.into_iter().map(without_notes).collect(),
+        Value::Object(members) => {
+            let own = members.into_iter().filter(|(name, _)| !name.ends_with("_decoded"));
+            own.map(|(name, value)| (name, without_notes(value))).collect()
+        }
+        other => other,
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(200) })]
+
+    #[test]
+    fn any_json_stays_valid_at_every_level_and_each_id_gets_a_note(values in prop::collection::vec(documents(), 1..6)) {
+        let document = Value::from(values);
+        for text in [format!("{document}"), format!("{document:#}")] {
+            let out = run("annotate", &text).out;
+            let parsed = serde_json::from_str(&out).expect(&out);
+            prop_assert_eq!(without_notes(parsed), without_notes(document.clone()));
+            prop_assert_eq!(out.matches("2025-03-01T").count(), text.matches(&id(NOON, 35, 9).to_string()).count());
+        }
+    }
+}
+
+#[test]
+fn digits_are_never_split_between_an_escape_and_an_id() {
+    // Without their first one to four digits, these would be IDs of other times.
+    for line in [r"\x@ \u@", r"\u10@ %31@ %98@ %12@ \1@ \x31@"] {
+        assert_eq!(annotated(line), line);
+    }
+    let ran = run(
+        "annotate --layout twitter",
+        "%1888944671579078978 \\1888944671579078978 \\x1888944671579078978\n",
     );
+    assert_eq!((ran.out.matches("[2025-02-10T").count(), ran.out.matches('[').count()), (2, 2));
+}
+
+#[test]
+fn colour_codes_neither_hide_an_id_nor_split_it() {
+    for line in [
+        "\x1b[36mrequest_id=\x1b[0m@ done",
+        "request \x1b[01;31m\x1b[K@\x1b[m\x1b[K failed",
+        r#"{"log":"id \u001b[32m@\u001b[0m"} #033[1m@"#,
+    ] {
+        assert_eq!(annotated(line), line.replace('@', "@!"));
+    }
+    let id = id(NOON, 35, 9).to_string();
+    for at in [1, 9, 17] {
+        let split = format!("\x1b[31m{}\x1b[m{}", &id[..at], &id[at..]);
+        assert_eq!(annotated(&split), format!("{split}!"));
+    }
+    assert_eq!(annotated("\x1b[2mtime=\x1b[0m@"), "\x1b[2mtime=\x1b[0m@");
+    assert_eq!(
+        annotated("{\x1b[34m\"id\"\x1b[0m:\x1b[0m@\x1b[0m}"),
+        "{\x1b[34m\"id\"\x1b[0m:\x1b[0m@,\"id_decoded\":$\x1b[0m}"
+    );
+}
+
+#[test]
+fn the_note_follows_a_suffix_that_leaves_the_number_whole() {
+    for suffix in ["LL", "ULL", "L", "n", "i", "u64", "_i64", ".0", ".00"] {
+        assert_eq!(
+            annotated(&format!("id @{suffix}, [@{suffix} ok")),
+            format!("id @{suffix}!, [@{suffix}! ok")
+        );
+    }
+    assert_eq!(annotated(r#"{"id":@.0}"#), r#"{"id":@.0,"id_decoded":$}"#);
+    assert_eq!(annotated("@ns @LLL @.01 @.0e5 @B"), "@ns @LLL @.01 @.0e5 @B");
+}
+
+#[test]
+fn a_shorter_id_on_an_unfinished_last_line_gets_its_note() {
+    let ran = run("annotate", "683644713504485377\n83644713504485377");
+    assert!(ran.out.contains("\n83644713504485377 [2020-08-18T"), "{}", ran.out);
 }
 
 #[test]

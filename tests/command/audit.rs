@@ -1,3 +1,5 @@
+//! What `audit` finds.
+
 use serde_json::{Value, json};
 
 use crate::{NOON, folder, id, run, shell};
@@ -21,7 +23,7 @@ pub fn combined_line(appended: impl ToString, ended: u64) -> String {
 }
 
 /// The log of one host's quick requests on node 1, each so many milliseconds after noon.
-fn quick(host: &str, times: &[u64]) -> String {
+pub fn quick(host: &str, times: &[u64]) -> String {
     times.iter().map(|ms| json_line(id(NOON + ms, 1, 0), "made", host, NOON + ms, 0)).collect()
 }
 
@@ -32,7 +34,7 @@ fn combined(requests: &[(u64, u64)]) -> String {
 
 /// The report on two files, `a` and `b`.
 #[track_caller]
-fn audit(a: &str, b: &str, code: i32) -> Value {
+pub fn audit(a: &str, b: &str, code: i32) -> Value {
     let ran = shell(&folder(&[("a", a.as_bytes()), ("b", b.as_bytes())]), "snowflake audit --json a b");
     ran.assert(code, "");
     ran.json()
@@ -76,34 +78,6 @@ fn inherited_and_fallback_ids_are_no_duplicates() {
         |(id, source)| json_line(id, source, "two", NOON, 0) + &combined_line(format!("{id} {source}"), NOON);
     let report = audit(&quick("one", &[0]), &hops.map(lines).collect::<String>(), 0);
     assert_eq!(["ids", "inherited", "fallback", "skipped_lines"].map(|name| &report[name]), [1, 6, 2, 0]);
-}
-
-#[test]
-fn the_appended_id_may_be_quoted_or_named() {
-    let forms = [
-        "@",
-        "\"@\"",
-        "id=@",
-        "id=\"@\"",
-        "\"10.0.0.2\" 0.003 @",
-        "@ made",
-        "\"@\" \"made\"",
-        "id=@ source=made",
-    ];
-    let line = |(form, sequence): (&str, u64)| {
-        combined_line(form.replace('@', &id(NOON, 1, sequence).to_string()), NOON)
-    };
-    assert_eq!(audit(&forms.into_iter().zip(0..).map(line).collect::<String>(), "", 0)["ids"], forms.len());
-}
-
-#[test]
-fn json_may_have_been_through_a_log_shipper() {
-    let line = format!(
-        r#"nginx: {{"host": "one", "request_time": 0.5, "msec": 1740830410.5, "id": {}}}"#,
-        id(NOON, 1, 0)
-    );
-    let wrong = &audit(&line, "", 1)["wrong_times"][0];
-    assert_eq!((&wrong["host"], &wrong["ahead_ms"]), (&json!("one"), &json!(-10_000)));
 }
 
 #[test]
@@ -199,4 +173,79 @@ fn the_chart_stays_small_over_any_span() {
 fn a_host_name_cannot_steer_the_terminal() {
     let ran = run("audit", quick("one", &[0]).replace("one", "\x1b[2Jone"));
     assert!(ran.out.contains("[2Jone") && !ran.out.contains('\x1b'), "{}", ran.out);
+}
+
+#[test]
+fn a_file_that_was_not_read_spoils_the_all_clear() {
+    let good = quick("one", &[0]);
+    for unread in ["hello\n", "hello", &combined_line("-", NOON), &json_line("", "made", "two", NOON, 0)] {
+        assert_eq!(audit(&good, unread, 1)["ids"], 1);
+    }
+    let inherited = json_line("abc", "inherited", "two", NOON, 0);
+    for harmless in ["", "\r\n", &inherited] {
+        audit(&good, harmless, 0);
+    }
+}
+
+#[test]
+fn a_request_that_was_not_read_spoils_the_all_clear() {
+    let (good, id) = (quick("one", &[0]), id(NOON, 1, 0));
+    for unread in [
+        format!("id:{id}\tid_source:made\thost:two\n"),
+        format!("{{\"rid\":\"{id}\",\"method\":\"GET\"}}\n"),
+        json_line(format!("{id:016x}"), "made", "two", NOON, 0),
+        good.replace(&format!("\"{id}\""), "6.836447084544e+17"),
+        format!("_HOSTNAME=two\nMESSAGE={}", combined_line(id, NOON)),
+    ] {
+        assert_eq!(audit(&format!("{good}{unread}"), "", 1)["unchecked_lines"], 1, "{unread}");
+    }
+    let other_lines = format!(
+        "2025/03/01 12:00:00 [error] 7#7: *1 no upstream, request: \"GET / HTTP/1.1\", request_id: {id}\n\
+         payment failed for {id}\n{}",
+        combined_line("-", NOON)
+    );
+    assert_eq!(audit(&format!("{good}{other_lines}"), "", 0)["skipped_lines"], 3);
+}
+
+/// The longest list in a report, apart from its chart.
+fn longest_list(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(longest_list).fold(items.len(), usize::max),
+        Value::Object(members) => members
+            .iter()
+            .filter(|(name, _)| *name != "traffic")
+            .map(|(_, value)| longest_list(value))
+            .max()
+            .unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[test]
+fn many_pods_on_one_machine_id_take_little_memory_and_top_bounds_every_list() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut log = String::new();
+    for line in 0..100_000 {
+        let (id, pod) = (id(NOON + line / 100, random.u64(..32), 0), random.u32(..300));
+        log += &format!(
+            "{{\"id\":\"{id}\",\"id_source\":\"made\",\"msec\":\"1740000000.000\",\"host\":\"gw-{pod}\"}}\n"
+        );
+    }
+    let ran =
+        shell(&folder(&[("log", log.as_bytes())]), "ulimit -d 16384; snowflake audit --json --top 3 log");
+    ran.assert(1, "");
+    let report = ran.json();
+    let totals = ["ids", "host_count", "shared_node_count", "wrong_time_count", "node_count"];
+    assert_eq!(totals.map(|name| &report[name]), [100_000, 300, 32, 300, 32]);
+    assert_eq!((longest_list(&report), &report["shared_nodes"][0]["more_hosts"]), (3, &json!(297)));
+}
+
+#[test]
+fn a_wide_node_takes_no_more_memory() {
+    let log = json_line(((NOON / 1000 - 1_577_836_800) << 32) + (2_000_000_000 << 1), "made", "one", NOON, 0);
+    let layout = "tick_ms=1000,time_bits=31,machine_bits=31,sequence_bits=1";
+    assert_eq!(
+        run(&format!("audit --json --layout {layout}"), log).json()["nodes"][0]["node"],
+        2_000_000_000
+    );
 }

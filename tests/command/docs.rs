@@ -1,4 +1,4 @@
-//! Every `$` line of docs/command.md prints what the page says.
+//! Every `$` line of docs/command.md and docs/audit.md prints what the page says.
 
 use crate::redis::{Redis, holder};
 use crate::{TOP, folder, shell};
@@ -16,10 +16,11 @@ fn the_page_shows_real_output() {
     let page = std::fs::read_to_string(format!("{TOP}/docs/command.md")).unwrap();
     let (fixed, live) = page.split_once("\n## next").unwrap();
 
-    let fixed = examples(fixed, |command| {
+    let fixed = fixed.to_owned() + &std::fs::read_to_string(format!("{TOP}/docs/audit.md")).unwrap();
+    let fixed = examples(&fixed, |command| {
         shell(&format!("{TOP}/tests/command/logs"), &format!("exec 2>&1; {command}")).out
     });
-    assert!(fixed.len() >= 7);
+    assert!(fixed.len() >= 9);
     fixed.iter().for_each(|(shown, real)| assert!(shown == real, "the page should say:\n{real}"));
 
     // These run on folders and a Redis of their own, and their figures differ each time.

@@ -59,8 +59,7 @@ fn crlf_blank_lines_and_other_encodings_are_copied_and_do_not_count() {
 
 #[test]
 fn a_cut_off_last_line_is_skipped() {
-    // Cut at a brace, a line of JSON passes for whole, and its ID is.
-    for log in logs().map(|log| log.replace("} ", "")) {
+    for log in logs() {
         let clean: String = log.split_inclusive('\n').take(2).collect();
         for end in (clean.len() + 1..log.len() - 30).step_by(13).chain(log.len() - 30..log.len() - 1) {
             audits_as(&log[..end], &clean, 1);
@@ -69,21 +68,79 @@ fn a_cut_off_last_line_is_skipped() {
 }
 
 #[test]
-fn lines_that_have_run_together_are_skipped() {
+fn lines_that_have_run_together_are_not_passed_as_checked() {
     for log in logs() {
         let (first, rest) = log.split_once('\n').unwrap();
-        for front in [&first[..first.len() - 5], &first[..first.len() - 150]] {
-            audits_as(format!("{front}{first}\n{rest}"), rest, 1);
+        for front in [first, &first[..first.len() - 5], &first[..first.len() - 150]] {
+            let ran = run("audit --json", format!("{front}{first}\n{rest}"));
+            ran.assert(1, "could not check 1 of 3 lines, first line 1");
+            assert_eq!([&ran.json()["ids"], &ran.json()["duplicate_ids"]], [2, 0]);
         }
         run("audit", log.replace('\n', "\r")).assert(1, "no IDs");
     }
 }
 
 #[test]
-fn the_front_of_an_id_is_not_annotated() {
-    let id = id(NOON, 1, 0).to_string();
-    let ran = run("annotate", format!("{id}\n{}", &id[..17]));
-    assert_eq!(ran.out.lines().last(), Some(&id[..17]));
+fn each_compression_is_read_through_all_its_parts() {
+    let [log, _] = logs();
+    let dir = folder(&[("front", &log.as_bytes()[..100]), ("back", &log.as_bytes()[100..])]);
+    for pack in ["gzip", "zstd", "xz", "bzip2", "lz4", "gzip | zstd"] {
+        let packed = shell(&dir, &format!("for part in front back; do cat $part | {pack}; done")).bytes;
+        audits_as(&packed, &log, 0);
+        assert_eq!(run("annotate", &packed).out, run("annotate", &log).out, "{pack}");
+        for command in ["annotate", "audit"] {
+            run(command, &packed[..packed.len() - 9]).assert(1, "cannot read all of");
+        }
+    }
+}
+
+#[test]
+fn a_changed_byte_in_a_zstd_file_is_noticed() {
+    let mut packed = shell(&folder(&[]), "echo 683644713504485377 | zstd").bytes;
+    let digit = packed.iter().position(|&byte| byte == b'6').unwrap();
+    packed[digit] = b'7';
+    run("annotate", packed).assert(1, "wrong checksum");
+}
+
+#[test]
+fn a_file_that_is_no_text_is_named_and_not_copied() {
+    let [log, _] = logs();
+    let dir = folder(&[("log", log.as_bytes())]);
+    let utf16: Vec<_> = log.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, cause) in [
+        (shell(&dir, "tar -cz log").bytes, "a tar archive"),
+        (shell(&dir, "xz --format=lzma <log").bytes, "compressed with lzma"),
+        (shell(&dir, "gzip <log | tail -c +11").bytes, "not text"),
+        (b"PK\x03\x04\x14\0".to_vec(), "a zip archive"),
+        (b"LPKSHHRH\0\0".to_vec(), "journalctl"),
+        (utf16, "UTF-16"),
+    ] {
+        let ran = run("annotate", bytes);
+        ran.assert(1, cause);
+        assert_eq!(ran.out, "");
+    }
+    let joined = run("annotate", [log.as_bytes(), &gzip(&log)].concat());
+    joined.assert(1, "a compressed file follows its text");
+    assert_eq!(joined.out, run("annotate", &log).out);
+}
+
+#[test]
+fn the_nuls_that_copytruncate_leaves_are_passed_over() {
+    for log in logs() {
+        audits_as("\0".repeat(10_000) + &log, &log, 0);
+    }
+}
+
+#[test]
+fn a_file_name_cannot_steer_the_terminal() {
+    let dir = folder(&[("a\x1b[2J", format!("hello\n{}", logs()[0]).as_bytes())]);
+    for command in ["audit a* b$'\\e[2J'", "annotate b$'\\e[2J'"] {
+        let ran = shell(&dir, &format!("snowflake {command}"));
+        ran.assert(1, "b\u{fffd}[2J");
+        assert!(!ran.err.contains('\x1b') && !ran.out.contains('\x1b'), "{ran:?}");
+    }
+    let on_terminal = shell(&dir, "TERM=xterm script -qec 'snowflake audit a* >out' /dev/null");
+    assert!(on_terminal.out.contains(" B of ") && !on_terminal.out.contains("a\x1b[2J"), "{on_terminal:?}");
 }
 
 #[test]
@@ -106,7 +163,7 @@ fn long_lines_are_read_and_endless_ones_pass_through() {
     let [log, _] = logs();
     let long = log.replace("evil", &"1 ".repeat(200_000));
     audits_as(&long, &log, 0);
-    assert_eq!(run("annotate", &long).out.matches("id_decoded").count(), 3);
+    assert_eq!(run("annotate", &long).out.matches("\"id_decoded\":").count(), 3);
 
     let endless = format!("{} ", id(NOON, 1, 0)).repeat(500_000);
     audits_as(format!("{endless}\n{log}{endless}"), &log, 2);

@@ -2,12 +2,15 @@
 
 mod annotate;
 mod audit;
-mod decode;
+mod audit_hosts;
+mod audit_shapes;
 #[cfg(feature = "redis")]
 mod docs;
 mod host;
 mod input;
 mod nginx;
+mod parse;
+mod range;
 #[cfg(feature = "redis")]
 mod redis;
 
@@ -99,6 +102,8 @@ fn bad_usage_exits_with_2_and_names_the_cause() {
         ("range yesterday", "from must be Unix milliseconds"),
         ("range 2025-03-01T12:00:00", "with its offset"),
         ("range 2025-03-02 2025-03-01", "later than to"),
+        ("audit --host-field a --host-per-file", "cannot be used with"),
+        ("next --node 1 --layout machine_bits=17,sequence_bits=5", "only for decoding"),
         ("next", "--node"),
         ("next --node 1024", "from 0 to 1023"),
         ("next --node 1 --layout sonyflake", "only for decoding"),

@@ -3,11 +3,15 @@
 
 mod annotate;
 mod audit;
-mod decode;
+mod colour;
+mod find;
 mod host;
 mod input;
 mod output;
+mod parse;
 mod pool;
+mod quoted;
+mod range;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
@@ -31,7 +35,7 @@ enum Command {
     /// Say when and where IDs were made
     #[command(after_help = "Example: snowflake parse --layout twitter 1888944671579078978")]
     Parse {
-        /// Without any, standard input is read, one ID a line
+        /// Without any, standard input is read: one ID a line, or a column that a spreadsheet saved
         #[arg(value_name = "ID", allow_negative_numbers = true)]
         ids: Vec<String>,
         #[command(flatten)]
@@ -41,11 +45,11 @@ enum Command {
         json: bool,
     },
     /// Print the lowest and highest ID of a span of time, for SQL's BETWEEN
-    #[command(after_help = "Example: snowflake range 2025-03-01 2025-03-01T23:59:59.999Z")]
+    #[command(after_help = "Example: snowflake range 2025-03-01 2025-03-31")]
     Range {
-        /// Unix milliseconds, a time with its offset (2025-03-01T12:00:00Z), or a date (its midnight, UTC)
+        /// Unix milliseconds, a time with its offset (2025-03-01T12:00:00Z), or a date (its whole day, in UTC)
         from: String,
-        /// The last millisecond of the span, in the same forms [default: FROM]
+        /// The end of the span, which is included, in the same forms [default: FROM]
         to: Option<String>,
         #[command(flatten)]
         codec: CodecArgs,
@@ -61,12 +65,8 @@ enum Command {
     Audit {
         #[command(flatten)]
         logs: Logs,
-        /// How many duplicates and busy milliseconds to list
-        #[arg(long, value_name = "N", default_value_t = 5)]
-        top: usize,
-        /// Print a JSON object
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        settings: audit::Settings,
     },
     /// Make IDs, for scripts
     #[command(after_help = "Example: snowflake next --node 1023 -n 10")]
@@ -79,7 +79,7 @@ enum Command {
 
 #[derive(Args)]
 struct Logs {
-    /// Plain or gzipped; - is standard input
+    /// Plain, or compressed with gzip, zstd, xz, bzip2 or lz4; - is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -99,15 +99,21 @@ struct CodecArgs {
 }
 
 impl CodecArgs {
-    /// These arguments and `more`, as the library's options.
+    /// These arguments, and those of `more` that have a value, as the library's options.
     fn options<const N: usize>(self, more: [(&str, Option<String>); N]) -> Options {
-        let fields = self.layout.iter().flat_map(|layout| layout.split(','));
-        let fields = fields.map(|field| match field.split_once('=') {
-            Some((name, value)) => (format!("layout.{}", name.trim()), value.into()),
-            None => ("layout".into(), field.into()),
-        });
-        let more = more.into_iter().chain([("format", self.format)]);
-        fields.chain(more.filter_map(|(name, value)| Some((name.into(), value?)))).collect()
+        let mut pairs = Vec::new();
+        for field in self.layout.iter().flat_map(|layout| layout.split(',')) {
+            pairs.push(match field.split_once('=') {
+                Some((name, value)) => (format!("layout.{}", name.trim()), value.to_owned()),
+                None => ("layout".to_owned(), field.to_owned()),
+            });
+        }
+        for (name, value) in more.into_iter().chain([("format", self.format)]) {
+            if let Some(value) = value {
+                pairs.push((name.to_owned(), value));
+            }
+        }
+        pairs.into_iter().collect()
     }
 
     fn read(self) -> Result<Codec, Error> {
@@ -117,12 +123,12 @@ impl CodecArgs {
 
 fn run(command: Command, out: &mut Out) -> Outcome {
     match command {
-        Command::Parse { ids, codec, json } => decode::parse(&ids, codec.read()?, json, out),
+        Command::Parse { ids, codec, json } => parse::run(&ids, codec.read()?, json, out),
         Command::Range { from, to, codec, json } => {
-            decode::range(&from, to.as_ref().unwrap_or(&from), codec.read()?, json, out)
+            range::run(&from, to.as_ref().unwrap_or(&from), codec.read()?, json, out)
         }
         Command::Annotate(logs) => annotate::run(&logs.files, logs.codec.read()?, out),
-        Command::Audit { logs, top, json } => audit::run(&logs.files, logs.codec.read()?, top, json, out),
+        Command::Audit { logs, settings } => audit::run(&logs.files, logs.codec.read()?, settings, out),
         Command::Next(next) => next.run(out),
         Command::Status(status) => status.run(out),
         Command::Reset(reset) => reset.run(out),
@@ -138,14 +144,23 @@ fn main() -> ExitCode {
     let mut out = BufWriter::with_capacity(input::BLOCK, io::stdout().lock());
     let outcome = run(Command::parse(), &mut out);
     let flushed = output::unless_closed(out.flush());
-    let error = match outcome.and_then(|well| Ok(flushed.map(|()| well)?)) {
-        Ok(well) => return u8::from(!well).into(),
-        Err(error) => error,
-    };
-    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
+    match (outcome, flushed) {
+        (Ok(true), Ok(())) => ExitCode::SUCCESS,
+        (Ok(false), Ok(())) => ExitCode::FAILURE,
+        (Ok(_), Err(error)) => fail(error.into()),
+        (Err(error), _) => fail(error),
+    }
+}
+
+/// Reports an error that ended the command, and gives its exit status.
+fn fail(error: Box<dyn std::error::Error>) -> ExitCode {
+    // A reader such as `head` has seen all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     note!("{error}");
-    let misuse = error.downcast_ref().is_some_and(|error: &Error| error.status == Status::InvalidArgument);
-    ExitCode::from(if misuse { 2 } else { 1 })
+    match error.downcast_ref::<Error>().map(|error| error.status) {
+        Some(Status::InvalidArgument | Status::InvalidTime) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
 }

@@ -1,73 +1,100 @@
-//! `audit`: gathers the IDs of access logs, and checks each against the time of its line.
+//! `audit`: gathers the IDs of access logs, and reports what they show.
 
+mod hosts;
 mod line;
+mod nodes;
 mod report;
+mod times;
+mod top;
 
-use std::collections::HashMap;
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use snowflake::id::Codec;
 
 use crate::Outcome;
-use crate::decode::{DAY_MS, plausible};
-use crate::input::{self, Block};
+use crate::input::{self, Block, Progress};
 use crate::output::{self, Out, note};
-use line::{Entry, Parser};
+use hosts::Origins;
+use line::{FieldNames, HostNames, LineReader, Reading};
 
-pub const FORMATS: &str = "the snowflake log format, or nginx's combined format with $snowflake_id appended \
-                           (and then $snowflake_source, if IDs are inherited)";
+/// What `audit` reads, for its help and its messages.
+pub const FORMATS: &str = "the snowflake log format, nginx's combined format with $snowflake_id added (and then \
+                           $snowflake_source, if IDs are inherited), and any JSON log with --id-field";
 
-/// How far an ID's time may lie outside its request. It covers `$time_local`, which has whole seconds.
-const SLACK_MS: i64 = 2000;
+/// The options of `audit`.
+#[derive(Args)]
+pub struct Settings {
+    #[command(flatten)]
+    fields: FieldNames,
+    /// Count each file as one host, whatever its lines say
+    #[arg(long, conflicts_with = "host")]
+    host_per_file: bool,
+    /// The most entries in each list
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    top: usize,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
 
 /// An ID that a host made. These 16 bytes are all that is kept of a line.
 #[derive(Clone, Copy)]
 struct Record {
     id: u64,
-    host: u32,
+    /// See [`Origins`].
+    origin: u32,
     /// Counted through all the files.
     line: u32,
 }
 
-/// A host that the lines name, or else a file.
-#[derive(Default)]
-struct Host {
-    name: String,
-    is_file: bool,
-    ids: u64,
-    /// The earliest and latest time in its log.
-    logged: (i64, i64),
-    /// How many IDs lie outside their request. The worst one: by how many ms it is ahead, and its line.
-    wrong: u64,
-    worst: (i64, u32),
-    /// The same for the freshest ID, among lines that do not say when their request began.
-    freshest: Option<(i64, u32)>,
-}
-
-#[derive(Default)]
-struct Audit {
-    codec: Codec,
-    records: Vec<Record>,
-    hosts: Vec<Host>,
-    host_numbers: HashMap<Vec<u8>, u32, fnv::FnvBuildHasher>,
-    /// Each file's name, and the number of lines before it.
-    files: Vec<(String, u32)>,
+/// How many lines of each kind there were.
+#[derive(Clone, Copy, Default)]
+struct Counts {
     lines: u32,
+    made: u64,
     inherited: u64,
     fallback: u64,
+    /// Lines with no ID, and unchecked ones.
     skipped: u64,
+    /// Requests with an ID that could not be read.
+    unchecked: u64,
 }
 
-pub fn run(files: &[PathBuf], codec: Codec, top: usize, json: bool, out: &mut Out) -> Outcome {
-    let mut audit = Audit { codec, ..Audit::default() };
-    let mut whole = true;
-    for path in files {
-        whole &= audit.read(path)?;
+/// A file that was read.
+struct LogFile {
+    name: String,
+    /// How many lines the files before it had.
+    lines_before: u32,
+    counts: Counts,
+    is_blank: bool,
+    first_skipped: Option<u32>,
+    /// The line, and why it could not be read.
+    first_unchecked: Option<(u32, &'static str)>,
+}
+
+/// All that is kept of the files.
+struct Logs {
+    codec: Codec,
+    records: Vec<Record>,
+    files: Vec<LogFile>,
+}
+
+/// Audits the files together. All is well only if there is no finding, and every request was checked.
+pub fn run(paths: &[PathBuf], codec: Codec, settings: Settings, out: &mut Out) -> Outcome {
+    let mut logs = Logs { codec, records: Vec::new(), files: Vec::new() };
+    let mut origins = Origins::default();
+    let mut all_checked = true;
+    for path in paths {
+        all_checked &= logs.read(path, &settings, &mut origins)?;
     }
-    if audit.records.is_empty() {
-        let Audit { lines, inherited, fallback, .. } = audit;
+    if logs.records.is_empty() {
+        let (lines, inherited, fallback) = (
+            logs.total(|counts| counts.lines.into()),
+            logs.total(|counts| counts.inherited),
+            logs.total(|counts| counts.fallback),
+        );
         return Err(format!(
             "no IDs made by these hosts in {lines} lines ({inherited} inherited, {fallback} fallback): check \
              --layout ({}) and --format ({}); audit reads {FORMATS}",
@@ -75,95 +102,143 @@ pub fn run(files: &[PathBuf], codec: Codec, top: usize, json: bool, out: &mut Ou
         )
         .into());
     }
-    audit.records.sort_unstable_by_key(|record| record.id);
-    let (report, clean) = audit.report(top, json);
-    output::unless_closed(output::report(&report, json, out))?;
-    Ok(clean && whole)
+    let report = report::make(logs, &origins.into_hosts(), &settings);
+    output::unless_closed(output::report(&report.value, settings.json, out))?;
+    Ok(all_checked && !report.has_findings)
 }
 
-impl Audit {
-    fn read(&mut self, path: &Path) -> io::Result<bool> {
-        let (name, before) = (input::name(path), self.lines);
-        self.files.push((name.clone(), before));
-        let (mut parser, plausible) = (Parser::new(), plausible(&self.codec.layout));
-        let (mut skipped, mut first_skipped) = (0, None);
-        let whole = input::read(path, true, |block| {
-            let block = match block {
-                Block::Lines(lines) => lines,
-                Block::Overlong(piece) if piece.ends_with(b"\n") => b"\n",
-                Block::Overlong(_) => b"",
-            };
-            for line in input::lines(block) {
-                self.lines =
-                    self.lines.checked_add(1).ok_or_else(|| io::Error::other("over 4 billion lines"))?;
-                let maybe_cut = line.last().is_some_and(u8::is_ascii_alphanumeric);
-                if parser.parse(line).and_then(|entry| self.add(&entry, &plausible, maybe_cut)).is_none() {
-                    skipped += 1;
-                    first_skipped.get_or_insert(self.lines - before);
+impl Logs {
+    /// Reads one more file. False if some of it could not be checked, which has been reported.
+    fn read(&mut self, path: &Path, settings: &Settings, origins: &mut Origins) -> io::Result<bool> {
+        let lines_before = self.files.last().map_or(0, |file| file.lines_before + file.counts.lines);
+        let mut file = LogFile::new(input::name(path), lines_before);
+        let mut reader = LineReader::new(self.codec, &settings.fields);
+        let no_names = HostNames::default();
+        let mut overlong_line = Reading::NoId;
+        origins.start_file(&file.name);
+
+        let read_to_end = input::read(path, Progress::Shown, |block| {
+            match block {
+                Block::Lines(lines) => {
+                    file.is_blank = file.is_blank && lines.trim_ascii().is_empty();
+                    for line in input::lines(lines) {
+                        let reading = reader.read(line);
+                        let number = file.add_line(reading)?;
+                        if let Reading::Made { id, time } = reading {
+                            let origin = origins.number(if settings.host_per_file {
+                                &no_names
+                            } else {
+                                &reader.names
+                            });
+                            origins.times(origin).add(self.codec.layout.time_of(id) as i64, time, number);
+                            self.keep(Record { id, origin, line: number })?;
+                        }
+                    }
+                }
+                Block::Overlong(piece) => {
+                    file.is_blank = false;
+                    if reader.explain_unread(piece) != Reading::NoId {
+                        overlong_line = Reading::Unchecked("it is longer than 4 MiB");
+                    }
+                    if piece.ends_with(b"\n") {
+                        file.add_line(std::mem::replace(&mut overlong_line, Reading::NoId))?;
+                    }
                 }
             }
             Ok(())
         })?;
-        if let Some(first) = first_skipped {
-            note!(
-                "{name}: skipped {skipped} of {} lines with no ID, first line {first}",
-                self.lines - before
-            );
+        if let Some(leftover) = reader.finish() {
+            file.count(leftover);
         }
-        self.skipped += skipped;
-        Ok(whole)
+        origins.finish_file();
+        let all_checked = file.report_unread();
+        self.files.push(file);
+        Ok(read_to_end && all_checked)
     }
 
-    /// None if the line holds no ID.
-    fn add(&mut self, entry: &Entry, plausible: &RangeInclusive<u64>, maybe_cut: bool) -> Option<()> {
-        match entry.source {
-            Some(b"inherited") => self.inherited += 1,
-            Some(b"fallback") => self.fallback += 1,
-            Some(_) => self.add_made(self.codec.read(entry.id)?, entry),
-            None => {
-                // With nothing to vouch for it, a small number is a size, and an old one at the very end of
-                // the file is the front of an ID.
-                let id = self.codec.read(entry.id).filter(|id| id >= plausible.start())?;
-                let age = entry.ended.map_or(0, |ended| ended - self.codec.layout.split(id).unix_ms);
-                (!maybe_cut || age < DAY_MS as i64).then(|| self.add_made(id, entry))?;
+    #[inline]
+    fn keep(&mut self, record: Record) -> io::Result<()> {
+        // Growing by doubling would ask for twice the memory that the records need.
+        if self.records.len() == self.records.capacity() {
+            let more = (self.records.len() / 32).max(1 << 16);
+            self.records.try_reserve_exact(more).map_err(|_| {
+                io::Error::other(format!(
+                    "out of memory after {} IDs: each takes 16 bytes",
+                    self.records.len()
+                ))
+            })?;
+        }
+        self.records.push(record);
+        Ok(())
+    }
+
+    fn total(&self, count: impl Fn(&Counts) -> u64) -> u64 {
+        self.files.iter().map(|file| count(&file.counts)).sum()
+    }
+
+    /// `FILE:LINE` for a line that is counted through all the files.
+    fn place(&self, line: u32) -> String {
+        let file = &self.files[self.files.partition_point(|file| file.lines_before < line) - 1];
+        format!("{}:{}", file.name, line - file.lines_before)
+    }
+}
+
+impl LogFile {
+    fn new(name: String, lines_before: u32) -> Self {
+        Self {
+            name,
+            lines_before,
+            counts: Counts::default(),
+            is_blank: true,
+            first_skipped: None,
+            first_unchecked: None,
+        }
+    }
+
+    /// Counts one more line, and returns its number through all the files.
+    #[inline]
+    fn add_line(&mut self, reading: Reading) -> io::Result<u32> {
+        let number = (self.lines_before + self.counts.lines).checked_add(1);
+        let number = number.ok_or_else(|| io::Error::other("over 4 billion lines"))?;
+        self.counts.lines += 1;
+        self.count(reading);
+        Ok(number)
+    }
+
+    #[inline]
+    fn count(&mut self, reading: Reading) {
+        match reading {
+            Reading::Made { .. } => self.counts.made += 1,
+            Reading::Inherited => self.counts.inherited += 1,
+            Reading::Fallback => self.counts.fallback += 1,
+            Reading::Unfinished => {}
+            Reading::NoId => {
+                self.counts.skipped += 1;
+                self.first_skipped.get_or_insert(self.counts.lines);
+            }
+            Reading::Unchecked(cause) => {
+                self.counts.skipped += 1;
+                self.counts.unchecked += 1;
+                self.first_unchecked.get_or_insert((self.counts.lines, cause));
             }
         }
-        Some(())
     }
 
-    fn add_made(&mut self, id: u64, entry: &Entry) {
-        let (number, line) = (self.host_number(entry.host), self.lines);
-        self.records.push(Record { id, host: number, line });
-        let host = &mut self.hosts[number as usize];
-        host.ids += 1;
-
-        let Some(ended) = entry.ended else { return };
-        host.logged = (host.logged.0.min(ended), host.logged.1.max(ended));
-        let made = self.codec.layout.split(id).unix_ms;
-        let ahead = made - made.clamp(entry.began.unwrap_or(i64::MIN), ended);
-        if ahead.abs() > SLACK_MS {
-            host.wrong += 1;
-            host.worst = if ahead.abs() > host.worst.0.abs() { (ahead, line) } else { host.worst };
+    /// Says which lines were not read. False if they could hide a finding.
+    fn report_unread(&self) -> bool {
+        let (name, Counts { lines, made, inherited, fallback, skipped, unchecked }) =
+            (&self.name, self.counts);
+        if let Some(first) = self.first_skipped {
+            note!("{name}: skipped {} of {lines} lines with no ID, first line {first}", skipped - unchecked);
         }
-        if entry.began.is_none() {
-            host.freshest = host.freshest.max(Some((made - ended, line)));
+        if let Some((first, cause)) = self.first_unchecked {
+            note!("{name}: could not check {unchecked} of {lines} lines, first line {first}: {cause}");
+            return false;
         }
-    }
-
-    fn host_number(&mut self, named: Option<&[u8]>) -> u32 {
-        let name = named.unwrap_or(self.files[self.files.len() - 1].0.as_bytes());
-        // Comparing with the last line's host is much cheaper than hashing.
-        let last = self.records.last().map(|record| record.host);
-        let last = last.filter(|&last| self.hosts[last as usize].name.as_bytes() == name);
-        last.or_else(|| self.host_numbers.get(name).copied()).unwrap_or_else(|| {
-            self.host_numbers.insert(name.to_vec(), self.hosts.len() as u32);
-            self.hosts.push(Host {
-                name: String::from_utf8_lossy(name).into(),
-                is_file: named.is_none(),
-                logged: (i64::MAX, i64::MIN),
-                ..Host::default()
-            });
-            self.hosts.len() as u32 - 1
-        })
+        if made + inherited + fallback == 0 && !self.is_blank {
+            note!("{name}: no IDs could be read, so this file is not checked: audit reads {FORMATS}");
+            return false;
+        }
+        true
     }
 }

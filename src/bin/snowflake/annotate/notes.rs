@@ -1,0 +1,76 @@
+//! The two forms of a note.
+
+use std::io::{self, Write};
+
+use snowflake::id::{Format, Layout, time};
+
+use crate::output::Out;
+
+/// Writes what IDs hold.
+pub struct Notes {
+    layout: Layout,
+    /// The Unix second of the last ID, and its time as text. Neighbours in a log mostly share their second.
+    second: Option<u64>,
+    time: [u8; 24],
+}
+
+impl Notes {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, second: None, time: [0; 24] }
+    }
+
+    /// ` [TIME node=N sequence=N]`
+    pub fn write_text(&mut self, id: u64, out: &mut Out) -> io::Result<()> {
+        let parts = self.layout.split(id);
+        out.write_all(b" [")?;
+        out.write_all(self.time(parts.unix_ms as u64))?;
+        out.write_all(b" node=")?;
+        write_number(parts.node, out)?;
+        out.write_all(b" sequence=")?;
+        write_number(parts.sequence, out)?;
+        out.write_all(b"]")
+    }
+
+    /// `,"NAME_decoded":{"time":"TIME","node":N,"sequence":N}`, with `quote` for each quote.
+    pub fn write_member(&mut self, id: u64, name: &[u8], quote: &[u8], out: &mut Out) -> io::Result<()> {
+        let parts = self.layout.split(id);
+        write_quoting(br#",""#, quote, out)?;
+        out.write_all(name)?;
+        write_quoting(br#"_decoded":{"time":""#, quote, out)?;
+        out.write_all(self.time(parts.unix_ms as u64))?;
+        write_quoting(br#"","node":"#, quote, out)?;
+        write_number(parts.node, out)?;
+        write_quoting(br#","sequence":"#, quote, out)?;
+        write_number(parts.sequence, out)?;
+        out.write_all(b"}")
+    }
+
+    /// As `2025-03-01T12:00:01.204Z`.
+    fn time(&mut self, unix_ms: u64) -> &[u8; 24] {
+        if self.second != Some(unix_ms / 1000) {
+            self.second = Some(unix_ms / 1000);
+            self.time.copy_from_slice(time::format(unix_ms).as_bytes());
+        }
+        let digits = [unix_ms / 100 % 10, unix_ms / 10 % 10, unix_ms % 10].map(|digit| b'0' + digit as u8);
+        self.time[20..23].copy_from_slice(&digits);
+        &self.time
+    }
+}
+
+/// Writes `json` with `quote` for each of its quotes.
+#[inline(always)]
+fn write_quoting(json: &[u8], quote: &[u8], out: &mut Out) -> io::Result<()> {
+    if quote == b"\"" {
+        return out.write_all(json);
+    }
+    for byte in json {
+        if *byte == b'"' { out.write_all(quote)? } else { out.write_all(&[*byte])? }
+    }
+    Ok(())
+}
+
+fn write_number(number: i32, out: &mut Out) -> io::Result<()> {
+    let mut digits = [0; 20];
+    let length = Format::Decimal.write(number as u64, &mut digits);
+    out.write_all(&digits[..length])
+}

@@ -1,0 +1,98 @@
+//! Whether a host's IDs lie within their requests.
+
+use super::line::RequestTime;
+
+/// How far an ID's time may lie outside its request. It covers `$time_local`, which has whole seconds.
+const SLACK_MS: i64 = 2000;
+
+/// Few requests last longer, and nginx waits no longer for a client's headers.
+const LONG_REQUEST_MS: i64 = 60_000;
+
+/// By how many milliseconds an ID is ahead of its request, and its line.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Offset {
+    pub ahead_ms: i64,
+    pub line: u32,
+}
+
+/// What the times of one host's lines add up to.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub ids: u64,
+    /// The earliest and the latest time in the log, or the wrong way round if it has none.
+    first_logged: i64,
+    last_logged: i64,
+    /// How many IDs lie outside their request, and the one that is furthest out.
+    wrong: u64,
+    worst: Offset,
+    /// The freshest ID among the lines that do not say when their request began.
+    freshest: Option<Offset>,
+}
+
+impl Times {
+    pub const NONE: Self = Self {
+        ids: 0,
+        first_logged: i64::MAX,
+        last_logged: i64::MIN,
+        wrong: 0,
+        worst: Offset { ahead_ms: 0, line: 0 },
+        freshest: None,
+    };
+
+    /// Adds an ID whose time is `made`.
+    #[inline]
+    pub fn add(&mut self, made: i64, request: RequestTime, line: u32) {
+        self.ids += 1;
+        let (began, logged, slack_ms) = match request {
+            RequestTime::Unknown => return,
+            RequestTime::Lasted { began, ended } => (Some(began), ended, SLACK_MS),
+            RequestTime::Ended(ended) => (None, ended, SLACK_MS),
+            RequestTime::Around(time) => (None, time, LONG_REQUEST_MS),
+        };
+        self.first_logged = self.first_logged.min(logged);
+        self.last_logged = self.last_logged.max(logged);
+        let ahead_ms = made - made.clamp(began.unwrap_or(i64::MIN), logged);
+        if ahead_ms.abs() > slack_ms {
+            self.wrong += 1;
+            self.keep_worst(Offset { ahead_ms, line });
+        }
+        if began.is_none() {
+            self.freshest = self.freshest.max(Some(Offset { ahead_ms: made - logged, line }));
+        }
+    }
+
+    /// Adds the IDs of `other`, which turned out to be the same host.
+    pub fn merge(&mut self, other: &Self) {
+        self.ids += other.ids;
+        self.first_logged = self.first_logged.min(other.first_logged);
+        self.last_logged = self.last_logged.max(other.last_logged);
+        self.wrong += other.wrong;
+        self.keep_worst(other.worst);
+        self.freshest = self.freshest.max(other.freshest);
+    }
+
+    fn keep_worst(&mut self, offset: Offset) {
+        if offset.ahead_ms.abs() > self.worst.ahead_ms.abs() {
+            self.worst = offset;
+        }
+    }
+
+    /// How many IDs have a wrong time, and an example. None if there are none.
+    pub fn finding(&self) -> Option<(u64, Offset)> {
+        match self.freshest {
+            // One old ID may be a long request's, but not every ID.
+            Some(freshest) if self.ids > 1 && freshest.ahead_ms < -LONG_REQUEST_MS => {
+                Some((self.ids, freshest))
+            }
+            _ if self.wrong > 0 => Some((self.wrong, self.worst)),
+            _ => None,
+        }
+    }
+
+    /// Whether the log of `next` starts where this one ends. Workers do not all reopen a log in the same second.
+    pub fn is_followed_by(&self, next: &Self) -> bool {
+        self.first_logged < next.first_logged
+            && self.last_logged <= next.first_logged.saturating_add(1000)
+            && self.last_logged <= next.last_logged
+    }
+}

@@ -1,0 +1,116 @@
+//! `parse`.
+
+use serde_json::json;
+
+use crate::{NOON, id, run};
+
+const TWEET: &str = "1888944671579078978";
+
+#[test]
+fn parse_gives_the_fields_of_describe_and_names_its_layout() {
+    let id = id(NOON + 7, 35, 9).to_string();
+    let ran = run(&format!("parse --json {id}"), "");
+    ran.assert(0, "assuming layout default");
+    let fields = json!({
+        "id": id, "time": "2025-03-01T12:00:00.007Z", "unix_ms": NOON + 7,
+        "node": 35, "machine": 1, "worker": 3, "sequence": 9,
+    });
+    assert_eq!(ran.json(), fields);
+}
+
+#[test]
+fn a_layout_is_a_name_or_fields_and_reads_back_as_it_is_printed() {
+    let ran =
+        run(&format!("parse --json --layout base=twitter,datacenter_bits=5,machine_bits=5 {TWEET}"), "");
+    let parts = ran.json();
+    assert_eq!(parts["time"], "2025-02-10T13:34:39.256Z");
+    assert_eq!([&parts["node"], &parts["datacenter"], &parts["machine"]], [360, 11, 8]);
+
+    let printed = ran.err.split(' ').find(|word| word.starts_with("epoch=")).unwrap().trim_end_matches(',');
+    for layout in [printed, "Twitter,datacenter_bits=5,machine_bits=5"] {
+        assert_eq!(run(&format!("parse --json --layout {layout} {TWEET}"), "").json(), parts);
+    }
+}
+
+#[test]
+fn parse_reads_other_formats() {
+    let ran = run("parse --json --layout sonyflake --format hex 0x045EEC4A4600041B", "");
+    assert_eq!([&ran.json()["id"], &ran.json()["time"]], ["045eec4a4600041b", "2020-08-12T17:35:29.980Z"]);
+    assert_eq!(run("parse --json --format base32 o123-4567-89abc", "").json()["id"], "0123456789ABC");
+}
+
+#[test]
+fn parse_reads_standard_input_as_people_save_it() {
+    let [a, b] = [id(NOON, 1, 0), id(NOON, 2, 0)];
+    let ran = run("parse", format!("\u{feff}{a}\r\n\r\n  \"{b}\" "));
+    assert_eq!((ran.code, ran.out), (0, run(&format!("parse {a} {b}"), "").out));
+}
+
+#[test]
+fn junk_is_reported_and_the_rest_is_parsed() {
+    for junk in ["abc", "-5", "9223372036854775808", "9.27e17", "927,440,123"] {
+        let ran = run(&format!("parse {junk} {}", id(NOON, 1, 0)), "");
+        ran.assert(1, &format!("invalid ID \"{junk}\""));
+        assert_eq!(ran.out.lines().count(), 1);
+    }
+}
+
+#[test]
+fn an_id_from_the_future_suggests_another_layout() {
+    run("parse 9000000000000000000", "").assert(0, "another --layout");
+}
+
+#[test]
+fn a_column_is_read_as_a_spreadsheet_saves_it() {
+    let [a, b] = [id(NOON, 1, 1), id(NOON, 2, 1)];
+    for column in [
+        "Order ID\r\nA\r\nB\r\n",
+        "sep=;\nOrders of 2025-03;;\n;;\nid;\nA;\nB;\n;\n",
+        "\"id\",\n,A,\n,\"B\",",
+        "id\n=\"A\"\n\"=\"\"B\"\"\"",
+        "Numéro\r'A\rB\u{a0}\t\r",
+        "   id\n--------\n A\n| B |\n",
+        "A.00\nBLL",
+    ] {
+        let ran = run("parse", column.replace('A', &a.to_string()).replace('B', &b.to_string()));
+        assert_eq!((ran.code, ran.out), (0, run(&format!("parse {a} {b}"), "").out), "{column:?}");
+    }
+}
+
+#[test]
+fn only_rows_above_the_first_id_are_headings() {
+    let id = id(NOON, 1, 1);
+    run("parse", format!("id\n{id}\n")).assert(0, "skipping the heading \"id\"");
+    run("parse", format!("{id}\nN/A\n")).assert(1, "invalid ID \"N/A\"");
+    run("parse", format!("x{id}\n{id}\n")).assert(1, "invalid ID");
+    run("parse", "id\n").assert(1, "holds no ID");
+}
+
+#[test]
+fn what_a_spreadsheet_spoiled_is_named() {
+    run("parse", "id\n1.2316E+18\n").assert(1, "\"1.2316E+18\": a spreadsheet or a float has rounded it");
+    run("parse", "id;\n1,2316E+18;\n").assert(1, "has rounded it");
+    run("parse", "683644713504485000\n683644713504486000\n").assert(0, "a spreadsheet has rounded");
+    run("parse", "id,total\n683644713504485377,12\n").assert(1, "has several cells");
+}
+
+#[test]
+fn the_two_sonyflakes_have_their_own_epochs() {
+    // 100 ticks, sequence 2 and machine 1051.
+    let id = (100u64 << 24) + (2 << 16) + 1051;
+    for (layout, time) in
+        [("sonyflake", "2014-09-01T00:00:01.000Z"), ("sonyflake2", "2025-01-01T00:00:01.000Z")]
+    {
+        let parts = run(&format!("parse --json --layout {layout} {id}"), "").json();
+        assert_eq!(json!([parts["time"], parts["node"], parts["sequence"]]), json!([time, 1051, 2]));
+    }
+}
+
+#[test]
+fn a_node_of_more_than_16_bits_decodes() {
+    let id = (7u64 << 35) + (4_000_000 << 13) + 9;
+    let layout = "epoch=2016-05-20,tick_ms=1000,time_bits=28,machine_bits=22,sequence_bits=13";
+    let parts = run(&format!("parse --json --layout {layout} {id}"), "").json();
+    let expected = json!(["2016-05-20T00:00:07.000Z", 4_000_000, 9]);
+    assert_eq!(json!([parts["time"], parts["machine"], parts["sequence"]]), expected);
+}
