@@ -1,0 +1,177 @@
+//! The SQL and the JavaScript of docs/storing.md, and the SQL of the order service, on PostgreSQL and Node.
+
+mod rig;
+
+use std::process::{Child, Command, Stdio};
+
+use snowflake::id::{Codec, time};
+
+/// A PostgreSQL of the test's own, which listens only on a socket in its folder.
+struct Postgres {
+    server: Child,
+    dir: tempfile::TempDir,
+}
+
+impl Postgres {
+    /// Starts with the order service's table and the page's functions.
+    fn start() -> Self {
+        let dir = rig::scratch();
+        let data = dir.path().join("data");
+        rig::run(
+            unprivileged("initdb").args(["--no-sync", "--no-locale", "-A", "trust", "-U", "test"]).arg(&data),
+        );
+        let mut command = unprivileged("postgres");
+        command.args(["-F", "-h", "", "-p", "5432", "-k"]).arg(dir.path()).arg("-D").arg(&data);
+        let postgres = Self { server: command.stderr(Stdio::null()).spawn().unwrap(), dir };
+        rig::wait_until("PostgreSQL", || rig::attempt(&mut postgres.psql("SELECT 1")).code == Some(0));
+        postgres.query(&rig::read("examples/orders/schema.sql"));
+        postgres.query(&blocks("sql")[0]);
+        postgres
+    }
+
+    fn psql(&self, sql: &str) -> Command {
+        let mut command = Command::new("psql");
+        command.args(["-XAtq", "-p", "5432", "-U", "test", "-d", "postgres", "-h"]).arg(self.dir.path());
+        // Not UTC, so that nothing depends on the session's zone unnoticed.
+        command.args(["-c", sql]).env("PGTZ", "Asia/Kolkata");
+        command
+    }
+
+    /// The rows, with bars between their columns.
+    fn query(&self, sql: &str) -> String {
+        rig::run(&mut self.psql(sql)).trim_end().into()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        rig::signal(self.server.id() as i32, libc::SIGINT);
+        let _ = self.server.wait();
+    }
+}
+
+/// PostgreSQL does not run as root. In a user namespace, root has another number but can still read its files.
+fn unprivileged(program: &str) -> Command {
+    if snowflake::os::uid() != 0 {
+        return Command::new(program);
+    }
+    let mut command = Command::new("unshare");
+    command.args(["--user", "--map-user=65534", "--map-group=65534", program]);
+    command
+}
+
+/// The page's blocks of code in one language.
+fn blocks(language: &str) -> Vec<String> {
+    let page = rig::read("docs/storing.md");
+    let starts = page.split(&format!("```{language}\n")).skip(1).map(str::to_owned).collect::<Vec<_>>();
+    starts.iter().map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
+}
+
+/// An ID, and what the page's functions must say about it.
+struct Case {
+    id: u64,
+    time: String,
+    lowest_id: u64,
+    /// The arguments that describe its layout, with a comma before them. The default layout needs none.
+    layout: String,
+}
+
+/// The published IDs of tests/vectors.tsv, and the first and last ID of the default layout.
+fn cases() -> Vec<Case> {
+    let vectors = rig::read("tests/vectors.tsv");
+    let ends = [
+        "default\tdecimal\t0\t2020-01-01T00:00:00.000Z",
+        "default\tdecimal\t9223372036854775807\t2089-09-06T15:47:35.551Z",
+    ];
+    let case = |row: &str| {
+        let cells: Vec<_> = row.split('\t').collect();
+        let options = [("layout", cells[0]), ("format", cells[1])].into_iter().collect();
+        let codec = Codec::DEFAULT.with(&options, time::MAX_MS).unwrap();
+        let (layout, time) = (codec.layout, cells[3]);
+        let low_bits = layout.node_bits() + layout.sequence_bits;
+        Case {
+            id: codec.parse(cells[2].as_bytes()).unwrap(),
+            time: time.into(),
+            lowest_id: codec.range(time, time).unwrap().0,
+            layout: match cells[0] {
+                "default" => String::new(),
+                _ => format!(", {}, {low_bits}, {}", layout.epoch, layout.tick_ms),
+            },
+        }
+    };
+    let cases: Vec<_> = vectors.lines().skip(2).chain(ends).map(case).collect();
+    assert!(cases.len() >= 8);
+    cases
+}
+
+#[test]
+fn the_sql_functions_agree_with_published_ids() {
+    let postgres = Postgres::start();
+    for Case { id, time, lowest_id, layout } in cases() {
+        let late_in_its_millisecond = time.replace('Z', "999Z");
+        let row = postgres.query(&format!(
+            "SELECT snowflake_time({id}{layout}) = '{time}', snowflake_lowest_id('{time}'{layout}),
+                snowflake_lowest_id('{late_in_its_millisecond}'{layout})"
+        ));
+        assert_eq!(row, format!("t|{lowest_id}|{lowest_id}"), "{id}");
+    }
+    assert_eq!(postgres.query("SELECT snowflake_lowest_id('1999-01-01'), snowflake_lowest_id(NULL)"), "0|");
+    let too_late = rig::attempt(&mut postgres.psql("SELECT snowflake_lowest_id('2100-01-01')"));
+    rig::assert_has(&too_late.err, "out of range");
+}
+
+#[test]
+fn the_query_for_a_day_finds_its_edges_through_the_index() {
+    let postgres = Postgres::start();
+    let (first, last) =
+        Codec::DEFAULT.range("2027-01-15T00:00+01:00", "2027-01-15T23:59:59.999+01:00").unwrap();
+    for id in [first - 1, first, last, last + 1] {
+        postgres.query(&format!("INSERT INTO orders VALUES ({id}, 'tea')"));
+    }
+    let query = &blocks("sql")[1];
+    let rows = format!("{first}|2027-01-15 04:30:00+05:30\n{last}|2027-01-16 04:29:59.999+05:30");
+    assert_eq!(postgres.query(query), rows);
+    rig::assert_has(&postgres.query(&format!("EXPLAIN {query}")), "Index Cond");
+}
+
+#[test]
+fn the_order_service_inserts_reads_back_and_lists_a_day() {
+    let (postgres, service) = (Postgres::start(), rig::read("examples/orders/orders.lua"));
+    // pgmoon declares each string that it is given as text.
+    let execute = |name: &str, parameters: &[&str]| {
+        let literal = service.split_once(&format!("local {name} = ")).unwrap().1;
+        let statement = literal.trim_start_matches(['"', '[']).split(['"', ']']).next().unwrap();
+        let (types, values) = (vec!["text"; parameters.len()].join(", "), parameters.join("', '"));
+        postgres.query(&format!("PREPARE statement ({types}) AS {statement}; EXECUTE statement ('{values}')"))
+    };
+
+    let (lowest, highest) = Codec::DEFAULT.range("2027-01-15", "2027-01-15").unwrap();
+    let [before, first, last, after] = [lowest - 1, lowest, highest, highest + 1].map(|id| id.to_string());
+    for id in [&after, &last, &first, &before] {
+        assert_eq!(execute("INSERT", &[id, "tea"]), format!("{id}|tea"));
+    }
+    assert_eq!(execute("SELECT_ONE", &[&last]), format!("{last}|tea"));
+    assert_eq!(execute("SELECT_SPAN", &[&first, &last, "0"]), format!("{first}|tea\n{last}|tea"));
+    assert_eq!(execute("SELECT_SPAN", &[&first, &last, &first]), format!("{last}|tea"));
+}
+
+fn node(code: &str) -> rig::Ran {
+    let program = format!("{}\n{code}", blocks("js")[0]);
+    rig::attempt(Command::new("node").args(["-e", &program]).env("TZ", "Asia/Kolkata"))
+}
+
+#[test]
+fn the_javascript_functions_agree_with_published_ids() {
+    let (mut code, mut expected) = (String::new(), String::new());
+    for Case { id, time, lowest_id, layout } in cases() {
+        code += &format!(
+            "console.log(snowflakeTime('{id}'{layout}).toISOString(), snowflakeTime({id}n{layout}).toISOString(),
+                snowflakeLowestId(new Date('{time}'){layout}));"
+        );
+        expected += &format!("{time} {time} {lowest_id}\n");
+    }
+    let ran = node(&code);
+    assert_eq!(ran.out, expected, "{}", ran.err);
+    assert_eq!(node("console.log(snowflakeLowestId(new Date(0)))").out, "0\n");
+    rig::assert_has(&node("snowflakeTime(683644713504485377)").err, "RangeError: this ID has been rounded");
+}
