@@ -1,4 +1,9 @@
 # `snowflake annotate` for the default layout, as far as the benchmark's logs need it.
+BEGIN {
+    forms[0] = " [%s.%03dZ node=%d sequence=%d]"
+    forms[1] = ",\"id_decoded\":{\"time\":\"%s.%03dZ\",\"node\":%d,\"sequence\":%d}"
+    forms[2] = ",\\\"id_decoded\\\":{\\\"time\\\":\\\"%s.%03dZ\\\",\\\"node\\\":%d,\\\"sequence\\\":%d}"
+}
 {
     rest = $0
     out = ""
@@ -13,10 +18,11 @@
             second = int(ms / 1000)
             time = strftime("%Y-%m-%dT%H:%M:%S", second + 1577836800)
         }
-        quoted = substr(rest, end, 1) == "\""
-        form = quoted ? ",\"id_decoded\":{\"time\":\"%s.%03dZ\",\"node\":%d,\"sequence\":%d}" : " [%s.%03dZ node=%d sequence=%d]"
-        out = out substr(rest, 1, end - 1 + quoted) sprintf(form, time, ms % 1000, low / 4096, low % 4096)
-        rest = substr(rest, end + quoted)
+        # An ID is followed by a quote in JSON, and by a backslash and a quote in JSON within a string.
+        next_byte = substr(rest, end, 1)
+        quote = next_byte == "\"" ? 1 : next_byte == "\\" && substr(rest, end + 1, 1) == "\"" ? 2 : 0
+        out = out substr(rest, 1, end - 1 + quote) sprintf(forms[quote], time, ms % 1000, low / 4096, low % 4096)
+        rest = substr(rest, end + quote)
     }
     print out rest
 }
