@@ -65,7 +65,7 @@ fn json_stays_valid() {
     ] {
         assert_eq!(annotated(line), expected);
         let real = run("annotate", line.replace('@', &id(NOON, 35, 9).to_string()));
-        serde_json::from_str::<Value>(&real.out).unwrap();
+        serde_json::from_str::<serde::de::IgnoredAny>(&real.out).unwrap();
     }
 }
 
