@@ -29,7 +29,7 @@ impl Report {
     }
 }
 
-/// Prints each run, and then a table of the totals.
+/// Prints each run, and then a table of the totals. An answer is judged strictly if it may have no refusal.
 pub fn print(reports: &[Report]) {
     for report in reports {
         let Report { title, seed, seconds, faults, excused, .. } = report;
@@ -42,7 +42,7 @@ pub fn print(reports: &[Report]) {
     }
 
     println!(
-        "\n| Run | IDs | Faults | Duplicates | Out of order | Refusals without a reason | Answers with no excuse |"
+        "\n| Run | IDs | Faults | Duplicates | Out of order | Refusals without a reason | Share judged strictly |"
     );
     println!("| --- | --- | --- | --- | --- | --- | --- |");
     for runs in reports.chunk_by(|a, b| a.title == b.title) {
