@@ -1,6 +1,7 @@
 //! Every `$` line of docs/command.md and docs/audit.md prints what the page says.
 
-use crate::redis::{Redis, holder};
+use crate::redis::holder;
+use crate::rig::redis::Redis;
 use crate::{TOP, folder, shell};
 
 /// The output of each command of `page`, beside what `run` makes it print.
@@ -24,8 +25,8 @@ fn the_page_shows_real_output() {
     fixed.iter().for_each(|(shown, real)| assert!(shown == real, "the page should say:\n{real}"));
 
     // These run on folders and a Redis of their own, and their figures differ each time.
-    let (redis, dir) = (Redis::start(""), folder(&[]));
-    let (here, url) = (dir.path().to_str().unwrap(), format!("redis://{}", redis.address));
+    let (redis, dir) = (Redis::started(), folder(&[]));
+    let (here, url) = (dir.path().to_str().unwrap(), redis.url());
     let _holder = holder(&url, "default", dir.path());
     let live = examples(live, |command| {
         if command.contains(" reset") {

@@ -14,6 +14,9 @@ mod range;
 #[cfg(feature = "redis")]
 mod redis;
 
+#[path = "../rig/mod.rs"]
+mod rig;
+
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
