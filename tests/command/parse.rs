@@ -71,6 +71,7 @@ fn a_column_is_read_as_a_spreadsheet_saves_it() {
         "Numéro\r'A\rB\u{a0}\t\r",
         "   id\n--------\n A\n| B |\n",
         "A.00\nBLL",
+        "item,id,total\n\"tea, green\",A,12\ncake,B,3\n",
     ] {
         let ran = run("parse", column.replace('A', &a.to_string()).replace('B', &b.to_string()));
         assert_eq!((ran.code, ran.out), (0, run(&format!("parse {a} {b}"), "").out), "{column:?}");
@@ -91,7 +92,16 @@ fn what_a_spreadsheet_spoiled_is_named() {
     run("parse", "id\n1.2316E+18\n").assert(1, "\"1.2316E+18\": a spreadsheet or a float has rounded it");
     run("parse", "id;\n1,2316E+18;\n").assert(1, "has rounded it");
     run("parse", "683644713504485000\n683644713504486000\n").assert(0, "a spreadsheet has rounded");
-    run("parse", "id,total\n683644713504485377,12\n").assert(1, "has several cells");
+    run("parse", "item,id\ntea,1.2316E+18\n").assert(1, "\"1.2316E+18\": a spreadsheet");
+}
+
+#[test]
+fn a_table_must_have_its_ids_in_one_column() {
+    let id = id(NOON, 1, 1);
+    for table in [format!("{id},{id}"), format!("{id},a\nb,{id}"), format!("{id},a,\n,,{id}")] {
+        run("parse", table).assert(1, "has IDs in another column");
+    }
+    run("parse", format!("{id},12\n,12")).assert(1, "no ID in its column");
 }
 
 #[test]
