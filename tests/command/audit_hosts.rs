@@ -29,6 +29,22 @@ fn virtual_hosts_are_one_machine() {
 }
 
 #[test]
+fn outside_our_format_any_plain_word_of_a_public_domain_is_a_virtual_host() {
+    for (a, b, hosts) in [
+        ("jobs.example.com", "b.example.com", 1),
+        ("x.corp:443", "y.corp:80", 1),
+        ("gw1.example.com", "gw2.example.com", 2),
+    ] {
+        let name = |host: &str| if host == "gw-a" { a } else { b };
+        let nested =
+            two_hosts(|host, id, _| json!({ "jsonPayload": { "rid": id, "host": name(host) } }).to_string());
+        assert_eq!(run("audit --json --id-field rid", nested).json()["host_count"], hosts, "{a}");
+        let combined = two_hosts(|host, id, ms| format!("{} {}", name(host), combined_line(id, ms)));
+        assert_eq!(run("audit --json", combined).json()["host_count"], hosts, "{a}");
+    }
+}
+
+#[test]
 fn a_virtual_host_does_not_join_two_machines() {
     for site in ["www.example.com", "localhost"] {
         let log = two_hosts(|_, id, ms| json_line(id, "made", site, ms, 0));

@@ -181,3 +181,29 @@ fn progress_shows_on_a_terminal() {
         assert!(ran.code == 0 && ran.out.contains(" B of "), "{ran:?}");
     }
 }
+
+#[test]
+fn damaged_lines_crash_nothing_and_annotate_only_adds_to_them() {
+    let [json, combined] = logs();
+    let docker =
+        serde_json::json!({ "log": json.lines().next(), "ids": [[id(NOON, 1, 0)]] }).to_string() + "\n";
+    let clean =
+        format!("{json}{docker}<190>1 - gw nginx - - - {combined}2025-03-01T12:00:00Z stdout F {docker}");
+    let pieces =
+        ["\"", "\\", "{", "}", "[", "]", ":", ",", " ", " - ", "\n", "\x1b[m", "\\u00", "%", "=", ".0", "é"];
+    let (mut random, mut log) = (fastrand::Rng::with_seed(1), Vec::new());
+    for _ in 0..300 {
+        let mut copy = clean.clone().into_bytes();
+        for _ in 0..random.usize(1..60) {
+            let at = random.usize(..copy.len() - 8);
+            copy.splice(at..at + random.usize(..8), random.choice(pieces).unwrap().bytes());
+        }
+        log.extend(copy);
+    }
+    for options in ["", "--id-field id --host-field -1 --time-field 4", "--format hex"] {
+        assert_eq!(run(&format!("audit {options}"), &log).code, 1);
+    }
+    let annotated = run("annotate", &log);
+    let mut bytes = annotated.bytes.iter();
+    assert!(annotated.code == 0 && log.iter().all(|byte| bytes.any(|copied| copied == byte)));
+}

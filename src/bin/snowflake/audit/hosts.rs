@@ -31,7 +31,8 @@ pub struct Origins {
     virtual_senders: HashSet<Vec<u8>, FnvBuildHasher>,
     /// The first name that showed it.
     first_virtual_name: Option<String>,
-    /// The origin of the line before.
+    /// The names and the origin of the line before.
+    last_names: HostNames,
     last: Option<u32>,
 }
 
@@ -64,12 +65,14 @@ impl Origins {
     #[inline]
     pub fn number(&mut self, names: &HostNames) -> u32 {
         // Comparing with the last line's names is much cheaper than hashing.
-        let number = match self.last {
-            Some(last) if self.all[last as usize].names == *names => last,
-            _ => self.look_up(names),
-        };
-        self.last = Some(number);
-        number
+        if let Some(last) = self.last
+            && self.last_names == *names
+        {
+            return last;
+        }
+        self.last_names.copy_from(names);
+        let number = self.look_up(names);
+        *self.last.insert(number)
     }
 
     pub fn times(&mut self, origin: u32) -> &mut Times {
@@ -82,7 +85,8 @@ impl Origins {
         }
         if !names.claimed.is_empty() {
             let claimed = String::from_utf8_lossy(&names.claimed);
-            if !self.virtual_senders.contains(&names.sender) && is_virtual_host(&claimed) {
+            if !self.virtual_senders.contains(&names.sender) && is_virtual_host(&claimed, names.is_our_format)
+            {
                 self.virtual_senders.insert(names.sender.clone());
                 self.first_virtual_name.get_or_insert_with(|| claimed.into_owned());
             }
@@ -115,8 +119,9 @@ impl Origins {
     }
 }
 
-/// Whether a name is one that clients ask for, and that no machine goes by.
-fn is_virtual_host(name: &str) -> bool {
+/// Whether a name is one that clients ask for, and not a machine's. Our format has `$hostname` unless someone
+/// changed it, so there only the plainest cases count. Most other formats have `$host`.
+fn is_virtual_host(name: &str, is_our_format: bool) -> bool {
     const SERVICES: [&str; 20] = [
         "www", "api", "app", "apps", "shop", "store", "admin", "auth", "login", "account", "static",
         "assets", "cdn", "img", "images", "media", "blog", "docs", "m", "portal",
@@ -129,7 +134,13 @@ fn is_virtual_host(name: &str) -> bool {
         || match labels[..] {
             ["_"] | ["localhost", ..] => true,
             [_, suffix] if PUBLIC_SUFFIXES.contains(&suffix) => true,
-            [first, _, ..] => SERVICES.contains(&first),
+            [first, _, ..] if SERVICES.contains(&first) => true,
+            // The machines of a fleet are numbered or lettered: gw1, gw-a.
+            [first, .., suffix] => {
+                !is_our_format
+                    && PUBLIC_SUFFIXES.contains(&suffix)
+                    && first.bytes().all(|byte| byte.is_ascii_alphabetic())
+            }
             _ => false,
         }
 }

@@ -37,17 +37,19 @@ impl Clock {
 /// From seconds, as in `$msec` and `$request_time`.
 pub fn from_seconds(text: &[u8]) -> Option<i64> {
     // nginx writes three decimals. A shipper that takes them for a number may write it in any way.
-    if let [whole @ .., b'.', tenths @ b'0'..=b'9', hundredths @ b'0'..=b'9', thousandths @ b'0'..=b'9'] =
-        text
+    if let [whole @ .., b'.', _, _, _] = text
+        && whole.len() <= 10
+        && let (Some(seconds), Some(ms)) = (read_digits(whole), read_digits(&text[whole.len() + 1..]))
     {
-        let seconds: u32 = atoi_simd::parse_pos(whole).ok()?;
-        let digit = |byte: &u8| i64::from(byte - b'0');
-        return Some(
-            i64::from(seconds) * 1000 + digit(tenths) * 100 + digit(hundredths) * 10 + digit(thousandths),
-        );
+        return Some(seconds * 1000 + ms);
     }
     let seconds = read_float(text).filter(|seconds| (0.0..=f64::from(u32::MAX)).contains(seconds))?;
     Some((seconds * 1000.0).round() as i64)
+}
+
+fn read_digits(text: &[u8]) -> Option<i64> {
+    text.iter()
+        .try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + i64::from(byte - b'0')))
 }
 
 fn read_float(text: &[u8]) -> Option<f64> {

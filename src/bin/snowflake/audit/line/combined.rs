@@ -137,7 +137,7 @@ impl LineReader<'_> {
             extras.consider(likelihood, id);
             extras.previous_id = Some((likelihood, id));
         } else if let Some(source) = Source::read(field.value) {
-            // A header can hold the word too, so in quotes it does not overrule one without them.
+            // A client's header can hold the word too. In quotes, it says nothing about an earlier bare ID.
             let follows_unquoted_id =
                 extras.best_id.is_some_and(|(best, _)| best.is_unquoted) && previous_id.is_none();
             if field.is_quoted && field.name.is_empty() && follows_unquoted_id {
@@ -159,20 +159,21 @@ impl LineReader<'_> {
     /// The place of the time, with its brackets, and its value. A user name that looks like one comes before it.
     #[inline(always)]
     fn find_time(&mut self, line: &[u8]) -> Option<(Range<usize>, i64)> {
-        let mut time: Option<(Range<usize>, i64)> = None;
+        let mut time = None;
+        let mut request_start = line.len();
         for start in memchr::memchr_iter(b'[', line) {
-            if time
-                .as_ref()
-                .is_some_and(|(place, _)| start >= place.end && line[place.end..start].contains(&b'"'))
-            {
+            if start > request_start {
                 break;
             }
-            if let Some((length, ms)) = self.bracketed_time(&line[start..]) {
-                time = Some((start..start + length, ms));
-                if line[start + length..].starts_with(b" \"") {
-                    break;
-                }
+            let Some((length, ms)) = self.bracketed_time(&line[start..]) else { continue };
+            let end = start + length;
+            if line[end..].starts_with(b" \"") {
+                return Some((start..end, ms));
             }
+            if time.is_none() {
+                request_start = memchr::memchr(b'"', &line[end..]).map_or(line.len(), |quote| end + quote);
+            }
+            time = Some((start..end, ms));
         }
         time
     }

@@ -49,11 +49,14 @@ pub enum Fault {
 /// The members of an object and of the objects in it, in the order of the text. Arrays are not entered.
 #[derive(Default)]
 pub struct Document {
-    pub members: Vec<Member>,
+    members: Vec<Member>,
     /// The last text that was parsed token by token. The lines of a log mostly differ in their values alone,
     /// and comparing the rest of a line with the model is much faster than parsing it.
     model: Vec<u8>,
     model_is_whole: bool,
+    /// The indexes of the members that have a role, and of those that are objects.
+    notable: Vec<usize>,
+    objects: Vec<usize>,
 }
 
 impl Document {
@@ -72,6 +75,7 @@ impl Document {
     }
 
     /// None unless all between the values is as in the model.
+    #[inline(never)]
     fn parse_like_model(&mut self, text: &[u8]) -> Option<usize> {
         let mut cursor = Cursor { text, at: 0 };
         let mut model_at = 0;
@@ -95,8 +99,11 @@ impl Document {
         Some(cursor.at)
     }
 
+    #[cold]
     fn parse_tokens(&mut self, text: &[u8]) -> Result<usize, Fault> {
         self.members.clear();
+        self.notable.clear();
+        self.objects.clear();
         let mut cursor = Cursor { text, at: 0 };
         cursor.expect(b'{')?;
         let mut parent = Object::ROOT;
@@ -107,6 +114,10 @@ impl Document {
                 let (kind, value) = cursor.value()?;
                 let parent_name = self.holder(parent).map_or(0..0, |holder| holder.model_name.clone());
                 let role = Role::of(&text[parent_name], &text[model_name.clone()]);
+                let index = self.members.len();
+                if role != Role::Other {
+                    self.notable.push(index);
+                }
                 self.members.push(Member {
                     parent,
                     role,
@@ -116,7 +127,8 @@ impl Document {
                     model_value: value,
                 });
                 if kind == Kind::Object {
-                    parent = Object(self.members.len() - 1);
+                    self.objects.push(index);
+                    parent = Object(index);
                     continue;
                 }
             }
@@ -143,8 +155,12 @@ impl Document {
 
     /// The objects inside the outermost one.
     pub fn inner_objects(&self) -> impl Iterator<Item = Object> {
-        let members = self.members.iter().enumerate();
-        members.filter(|(_, member)| member.kind == Kind::Object).map(|(index, _)| Object(index))
+        self.objects.iter().copied().map(Object)
+    }
+
+    /// The members that have a role.
+    pub fn notable_members(&self) -> impl Iterator<Item = &Member> {
+        self.notable.iter().map(|&index| &self.members[index])
     }
 
     /// The string or number at `path` in `object`. A dot may part two names or be in one, and case is ignored.

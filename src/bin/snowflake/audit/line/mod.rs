@@ -8,6 +8,7 @@ mod clock;
 mod combined;
 mod field;
 mod json;
+mod names;
 mod prefix;
 mod record;
 mod role;
@@ -20,6 +21,7 @@ use crate::find::Finder;
 use crate::input::MAX_LINE;
 use clock::Clock;
 use json::Document;
+pub use names::HostNames;
 
 /// How many JSON envelopes may be around a record.
 const MAX_ENVELOPES: usize = 4;
@@ -70,17 +72,6 @@ pub enum RequestTime {
     Ended(i64),
     /// Its start, its end, or a time between them.
     Around(i64),
-}
-
-/// The names that a line has for where it was written. Each is empty if there is none.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct HostNames {
-    /// Certainly a machine, a container or a pod.
-    pub sender: Vec<u8>,
-    /// A name that may be a machine's, or a virtual host's.
-    pub claimed: Vec<u8>,
-    /// Whether `claimed` is from our own format, where it names the same machine in every file.
-    pub is_our_format: bool,
 }
 
 /// Reads the lines of one file.
@@ -162,9 +153,7 @@ impl<'a> LineReader<'a> {
     }
 
     fn read_whole(&mut self, line: &[u8]) -> Reading {
-        self.names.sender.clear();
-        self.names.claimed.clear();
-        self.names.is_our_format = false;
+        self.names.clear();
         self.named_host = None;
         self.named_time = None;
 

@@ -115,9 +115,10 @@ fn is_name(word: &[u8]) -> bool {
 
 /// The name in a word such as `gw-a`, `[gw-a]`, `example.com:443`, or grep's `gw-a/access.log:192.0.2.1`.
 fn unexplained_name(word: &[u8]) -> Option<&[u8]> {
-    const NO_HOSTS: [&[u8]; 23] = [
+    const NO_HOSTS: [&[u8]; 24] = [
         b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
         b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun", b"http", b"https", b"stdout", b"stderr",
+        b"unknown",
     ];
     let word = match word {
         [b'[', inner @ .., b']'] | [b'"', inner @ .., b'"'] => inner,
@@ -132,5 +133,9 @@ fn unexplained_name(word: &[u8]) -> Option<&[u8]> {
         && super::Source::read(name).is_none()
         && !is_address(word.strip_suffix(b",").unwrap_or(word));
     // nginx's usual name for a default server.
-    (could_be_host || name == b"_").then_some(name)
+    let is_default_server = name == b"_";
+    let has_port = word[name.len()..]
+        .strip_prefix(b":")
+        .is_some_and(|port| !port.is_empty() && port.iter().all(u8::is_ascii_digit));
+    (could_be_host || is_default_server).then_some(if has_port { word } else { name })
 }

@@ -79,7 +79,7 @@ impl<'t> Json<'t> {
         false
     }
 
-    /// The objects that may be the record or describe the sender, the outermost one first.
+    /// The inner objects that may be the record, or describe the sender.
     fn inner_objects(self) -> impl Iterator<Item = Object> {
         // A shipper may be told to put the parsed record under any name.
         let is_our_record = move |object| self.document.find(object, b"id_source").is_some();
@@ -97,11 +97,8 @@ impl<'t> Json<'t> {
     /// The fields of `object`. What it says about the sender is added to `sender`.
     fn fields(self, object: Object, sender: &mut Sender<'t>) -> Fields<'t> {
         let mut fields = Fields::default();
-        for member in &self.document.members {
-            if member.role == Role::Other
-                || member.parent != object
-                || !matches!(member.kind, Kind::String | Kind::Bare)
-            {
+        for member in self.document.notable_members() {
+            if member.parent != object || !matches!(member.kind, Kind::String | Kind::Bare) {
                 continue;
             }
             let value = self.value(member);
@@ -145,6 +142,7 @@ impl LineReader<'_> {
         reading
     }
 
+    /// Looks for the record among a line's objects, and then among its messages.
     fn read_object(&mut self, json: Json, envelopes: usize) -> Option<Reading> {
         if let Some(host) = self.fields.host.as_deref().and_then(|path| json.find(path)) {
             unescape(host, self.named_host.insert(Vec::new()));
@@ -160,7 +158,7 @@ impl LineReader<'_> {
         for object in [Object::ROOT].into_iter().chain(json.inner_objects()) {
             let fields = json.fields(object, &mut sender);
             if reading.is_none() {
-                reading = self.read_record(json, &fields);
+                reading = self.read_record(json, object, &fields);
                 if reading.is_some() {
                     continue;
                 }
@@ -174,9 +172,10 @@ impl LineReader<'_> {
         reading.or_else(|| self.read_envelope(json, envelopes))
     }
 
-    fn read_record(&mut self, json: Json, fields: &Fields) -> Option<Reading> {
+    /// None if `object`, whose fields these are, is not the request's record.
+    fn read_record(&mut self, json: Json, object: Object, fields: &Fields) -> Option<Reading> {
         let id = match &self.fields.id {
-            Some(path) => json.find(path)?,
+            Some(path) => json.value(json.document.find(object, path.as_bytes())?),
             None => fields.id?,
         };
         let source = match &self.fields.source {
@@ -203,7 +202,7 @@ impl LineReader<'_> {
 
     /// Reads the first member that has the original line as its text.
     fn read_envelope(&mut self, json: Json, envelopes: usize) -> Option<Reading> {
-        let members = json.document.members.iter();
+        let members = json.document.notable_members();
         let mut holders =
             members.filter(|member| member.role == Role::Message && json.is_shippers(member.parent));
         let mut message = self.spare_messages.pop().unwrap_or_default();
