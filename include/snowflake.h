@@ -18,7 +18,7 @@
  * - NULL is refused as SF_INVALID_ARGUMENT, unless a function gives it a meaning. Any other pointer must be
  *   valid for its type and its stated length. Strings are UTF-8 and end in NUL, unless a length is given.
  * - Every function is thread-safe. Generators of one node may exist in any number of threads and processes
- *   of one user.
+ *   of one user, and of root with the option "user".
  * - A generator keeps working in a child after fork(). If the parent exits before the child's first call, it
  *   releases its lease, and the child gets SF_NOT_READY for the moment that it takes to lease again.
  * - No function aborts or unwinds. Events that an operator must know of go to standard error.
@@ -68,11 +68,6 @@ typedef enum {
   SF_INVALID_TIME = 14,
 } SfStatus;
 
-// Changes whenever a function or a type in this header does.
-typedef enum {
-  SF_ABI_VERSION = 1,
-} SfAbi;
-
 // A layout and a text form: all that reading and writing IDs needs.
 typedef struct SfCodec SfCodec;
 
@@ -92,30 +87,6 @@ typedef struct {
   int32_t worker;
   int32_t sequence;
 } SfParts;
-
-// A time that the caller keeps up to date, laid out as the start of nginx's `ngx_time_t`.
-typedef struct {
-  long seconds;
-  size_t milliseconds;
-} SfCachedTime;
-
-// A buffer for one ID after another. Zero it before its first use.
-typedef struct {
-  // The ID in `bytes` without its last two symbols, and its format.
-  uint64_t stem;
-  size_t length;
-  uint8_t bytes[20];
-} SfText;
-
-// One call's patience. Zero it before the call's first attempt.
-typedef struct {
-  // Set where waiting blocks a server that has other work.
-  bool brief;
-  // Attempts since the last ID, and the uptime and the clock at the first of them.
-  uint32_t attempts;
-  uint64_t since;
-  uint64_t clock;
-} SfWait;
 
 #ifdef __cplusplus
 extern "C" {
@@ -137,7 +108,10 @@ const char *sf_code(int status);
 // "redis.range.lo"), and two more: "worker_id" (default 0), or "node_id" for the whole node.
 //
 // It may wait up to 5 s each for the files, for a first lease, and for the clock to pass earlier IDs. If
-// there is no lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`.
+// there is no lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`. It also
+// succeeds while another user or container has the node, and IDs are then refused as `SF_MACHINE_ID_IN_USE`.
+//
+// `options` ends in NULL, and each string before that in NUL.
 SfStatus sf_new(const char *const *options, SfGenerator **generator);
 
 // Frees a generator that no thread is using. NULL is allowed.
@@ -151,6 +125,8 @@ void sf_free(SfGenerator *generator);
 SfStatus sf_next(const SfGenerator *generator, int64_t *id);
 
 // Fills `ids` with `count` increasing IDs, blocking as `sf_next` does. After a failure, use none of them.
+//
+// `ids` has room for `count` IDs.
 SfStatus sf_next_many(const SfGenerator *generator, int64_t *ids, size_t count);
 
 // `SF_OK` if an ID could be had now, else the reason why not. Takes none.
@@ -165,78 +141,41 @@ const SfCodec *sf_codec(const SfGenerator *generator);
 // Makes a codec: `base` with the "layout" and "format" that `options` name, as for `sf_new`.
 //
 // Wherever a codec is taken, NULL stands for the default layout in decimal.
+//
+// `options` ends in NULL, and each string before that in NUL.
 SfStatus sf_codec_new(const SfCodec *base, const char *const *options, SfCodec **codec);
 
 // Frees a codec from `sf_codec_new`. NULL is allowed.
 void sf_codec_free(SfCodec *codec);
 
 // Decodes the ID in `length` bytes of text. Spaces and quotes around it are allowed.
+//
+// `text` has `length` bytes.
 SfStatus sf_parse(const SfCodec *codec, const char *text, size_t length, SfParts *parts);
 
 // Decodes an ID.
 SfStatus sf_parse_int(const SfCodec *codec, int64_t id, SfParts *parts);
 
 // Writes an ID into 20 bytes or fewer, with no NUL. Returns its length, or 0 for NULL or a negative ID.
+//
+// `text` has room for 20 bytes.
 int32_t sf_format(const SfCodec *codec, int64_t id, char *text);
 
 // Writes a time as the 24 bytes of "2027-01-02T03:04:05.678Z", with no NUL.
+//
+// `text` has room for 24 bytes.
 SfStatus sf_format_time(int64_t unix_ms, char *text);
 
 // The lowest and highest ID from one time to another, both included. A time is Unix milliseconds, RFC 3339
 // or a date, which stands for its midnight in UTC.
+//
+// `from` and `to` end in NUL.
 SfStatus sf_range(const SfCodec *codec, const char *from, const char *to, int64_t *lowest, int64_t *highest);
 
 // 3 for the host name "gateway-3". NULL stands for this host's name.
+//
+// `name` is NULL or ends in NUL.
 SfStatus sf_ordinal(const char *name, uint32_t *ordinal);
-
-// The `SF_ABI_VERSION` that the library was built with.
-//
-// The functions from here on serve bindings such as `lua/snowflake.lua`, which must never block an event
-// loop. They may change between releases, so a binding checks this first.
-SfAbi sf_abi(void);
-
-// The first half of `sf_new`: checks the options, and touches no file.
-//
-// With the option "now" set to "injected", the generator keeps private state, and takes its time from the
-// `now` arguments below, in Unix milliseconds. Otherwise they are ignored.
-SfStatus sf_create(const char *const *options, SfGenerator **generator);
-
-// The second half of `sf_new`. After a failure the generator keeps trying in the background.
-SfStatus sf_start(const SfGenerator *generator);
-
-// The next ID, or -1 if that needs `sf_attempt`. No ID is older than `cached`, which may be NULL.
-int64_t sf_try_next(const SfGenerator *generator, const SfCachedTime *const *cached);
-
-// The same, written into `text`. Returns the length, or 0 if there is no ID.
-int32_t sf_try_text(const SfGenerator *generator, const SfCachedTime *const *cached, SfText *text);
-
-// Fills the start of `ids` without blocking. If `made` is 0, pause and call again with the same `wait`.
-SfStatus sf_attempt(const SfGenerator *generator,
-                    SfWait *wait,
-                    double now,
-                    int64_t *ids,
-                    uint32_t count,
-                    uint32_t *made);
-
-// The pause between attempts, for a caller that cannot yield.
-void sf_nap(void);
-
-// `sf_ready` with an injected time.
-SfStatus sf_ready_at(const SfGenerator *generator, double now);
-
-// `sf_metrics` with an injected time. Without `prometheus`, a line a figure: name, type and value, with
-// tabs between.
-SfStatus sf_stats_at(const SfGenerator *generator, double now, bool prometheus, const char **text);
-
-// Decodes an ID that a float holds exactly.
-SfStatus sf_parse_float(const SfCodec *codec, double id, SfParts *parts);
-
-// Counts and logs a request that had to do without an ID. `generator` may be NULL.
-void sf_fell_back(const SfGenerator *generator, const char *cause);
-
-// Takes the oldest line for the log, valid until this thread's next call. Returns its level in nginx's
-// numbers, or 0 if there is none. From the first call on, lines wait here and not on standard error.
-int32_t sf_take_log(const char **line);
 
 #ifdef __cplusplus
 }  // extern "C"

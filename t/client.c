@@ -105,7 +105,7 @@ static void misuse_is_refused_and_writes_nothing(void) {
     REFUSED(sf_range(NULL, NULL, "0", &id, &id), SF_INVALID_ARGUMENT, "from is NULL");
     REFUSED(sf_codec_new(NULL, none, NULL), SF_INVALID_ARGUMENT, "codec is NULL");
     REFUSED(sf_ordinal("a-1", NULL), SF_INVALID_ARGUMENT, "ordinal is NULL");
-    assert(sf_format(NULL, 1, NULL) == 0 && sf_codec(NULL) == NULL && sf_try_next(NULL, NULL) == -1);
+    assert(sf_format(NULL, 1, NULL) == 0 && sf_codec(NULL) == NULL);
     assert(untouched == NULL && text == NULL && id == 7 && parts.id == 7);
     assert(!strcmp(sf_code(SF_CLOCK_BACKWARDS), "clock_backwards") && !strcmp(sf_code(-1), "unknown"));
     sf_free(NULL);

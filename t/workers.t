@@ -108,32 +108,28 @@ exited on signal 9
 
 
 
-=== TEST 6: a process with no worker ID, as OpenResty's privileged agent is, issues as worker 0
---- no_init
---- http_config
-init_worker_by_lua_block {
-    local id = ngx.worker.id
-    ngx.worker.id = function() end
-    require("snowflake").init { machine_id = 1, runtime_dir = "$TEST_NGINX_RUNTIME_DIR", state_dir = false }
-    ngx.worker.id = id
-}
+=== TEST 6: the user that a privileged agent would join is read from nginx, and is the workers' own
 --- lua
-local lines = require("spec").each_worker "/node"
-table.sort(lines)
-ngx.say(table.concat(lines, ", "))
+local status = assert(io.open "/proc/self/status"):read "*a"
+local own = status:match "Uid:%s+(%d+)" .. ":" .. status:match "Gid:%s+(%d+)"
+local master = assert(io.open("/proc/" .. status:match "PPid:%s+(%d+)" .. "/status")):read "*a"
+local expected = master:match "Uid:%s+(%d+)" == "0" and own or nil
+ngx.say(require("snowflake.nginx").configured_user() == expected)
 --- response_body
-0 has node 32, 1 has node 32, 2 has node 32, 3 has node 32
+true
 
 
 
 === TEST 7: stats are the host's, from any worker
 --- config
-location = /fall { content_by_lua_block { require("snowflake.worker").fell_back "a test" } }
+location = /fall { content_by_lua_block { require("snowflake.ffi").C.sf_fell_back(require("snowflake.generator").current.handle[0], "a test") } }
+location = /flush { content_by_lua_block { require("snowflake.nginx").flush_log() } }
 location = /count { content_by_lua_block { ngx.print(require("snowflake").stats().request_fallbacks) } }
 --- lua
 local spec = require "spec"
 spec.each_worker "/fall"
 ngx.say(table.concat(spec.each_worker "/count", " "))
+spec.each_worker "/flush"
 --- response_body
 4 4 4 4
 --- grep_error_log: instead of an ID: a test

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use snowflake::error::Status;
 use snowflake::id::step::{Policy, Position, Step, step};
 use snowflake::id::{Codec, Format, Layout, text::Text, time};
-use snowflake::{Generator, Wait};
+use snowflake::{Call, Generator};
 
 const NOW: u64 = 1_800_000_000_000;
 
@@ -140,13 +140,15 @@ proptest! {
         let (mut now, mut last, mut ids) = (NOW as i64, -1, vec![0; want]);
         for change in moves {
             now += change;
-            match generator.attempt(&mut ids, Some(now as f64), &mut Wait::default()) {
+            let mut call = Call::new(want as u64);
+            call.can_yield = true;
+            match generator.take(&mut call, &mut ids, Some(now as f64)) {
                 Ok(made) => for &id in &ids[..made] {
                     let parts = generator.codec().layout.split(id as u64);
                     prop_assert!(id > last && parts.node == 5 && parts.unix_ms >= now);
                     last = id;
                 },
-                Err(error) => prop_assert_eq!(error.status, Status::ClockBackwards),
+                Err(error) => prop_assert!([Status::ClockBackwards, Status::NotReady].contains(&error.status)),
             }
         }
     }

@@ -39,8 +39,11 @@ fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
 }
 
 fn mark_records(nginx: &Nginx) -> Vec<u64> {
-    let text = fs::read_to_string(nginx.file_in("state").unwrap()).unwrap();
-    text.lines().filter_map(|line| line.split(' ').nth(3)?.parse().ok()).collect()
+    let bytes = fs::read(nginx.file_in("state").unwrap()).unwrap();
+    String::from_utf8_lossy(&bytes[..4096])
+        .lines()
+        .filter_map(|line| line.split(' ').nth(3)?.parse().ok())
+        .collect()
 }
 
 #[test]
@@ -128,7 +131,7 @@ fn a_write_that_is_cut_short_leaves_the_mark_whole() {
 fn a_mark_that_cannot_be_trusted_is_an_error_until_it_is_deleted() {
     let mut nginx = host_with_clock("machine_id = 0");
     let mark = nginx.file_in("state").unwrap();
-    let whole = fs::read_to_string(&mark).unwrap();
+    let whole = String::from_utf8_lossy(&fs::read(&mark).unwrap()[..4096]).into_owned();
     let newer = whole.replace("mark 1 ", "mark 2 ");
     let cases =
         [("", "damaged"), (&whole[..3000], "damaged"), (&"x".repeat(4096), "damaged"), (&newer, "format 2")];
@@ -268,7 +271,7 @@ fn a_worker_outlives_the_truncation_of_its_state() {
 fn a_state_of_a_newer_format_or_behind_a_symlink_is_refused_and_left_alone() {
     let mut nginx = Nginx::started("machine_id = 0");
     let path = nginx.file_in("runtime").unwrap();
-    assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
+    assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o644);
     nginx.crash();
     overwrite(&path, 8, &2u64.to_ne_bytes());
     let newer = fs::read(&path).unwrap();
@@ -313,7 +316,7 @@ fn files_in_format_1_are_read_whole() {
 }
 
 #[test]
-fn a_lost_state_that_a_stalled_disk_keeps_from_being_replaced_is_refused_and_then_recovers() {
+fn a_lost_state_is_replaced_while_the_marks_disk_is_stalled() {
     let mut nginx = Nginx::new("machine_id = 0").with_disk();
     nginx.workers = 1;
     nginx.start();
@@ -321,14 +324,8 @@ fn a_lost_state_that_a_stalled_disk_keeps_from_being_replaced_is_refused_and_the
     wait_until("the stall", || nginx.next().is_ok() && nginx.stats()["mark_failures"] != 0);
     let before = nginx.await_id();
     nginx.empty("runtime");
-    nginx.await_refusal("check the disk of state_dir");
-    // Once it is clear that waiting does not help, calls stop waiting.
-    wait_until("a refusal with no wait", || {
-        let waits = nginx.stats()["waits"].clone();
-        nginx.next().is_err() && nginx.stats()["waits"] == waits
-    });
-    fs::remove_file(nginx.path("disk.stall")).unwrap();
-    assert!(nginx.await_id() > before);
+    wait_until("a new state", || nginx.next().unwrap() > before && nginx.stats()["state_replacements"] == 1);
+    assert!(nginx.next().unwrap() > before);
 }
 
 /// Runs shell commands in a folder, with mounts of their own, and then asks for a generator there.

@@ -1,4 +1,7 @@
-//! Every interleaving of the atomic protocol, on its real source.
+//! The atomic protocol under loom, on its real source.
+//!
+//! Each test tries every interleaving of its two or three threads in which they are preempted at most
+//! [`PREEMPTIONS`] times in all, and every value that the memory model lets a load see there.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../src/protocol/mod.rs"]
@@ -11,6 +14,7 @@ use loom::thread::spawn;
 use protocol::{Bounds, Counter, Grant, Issuer, Memory, Range};
 use snowflake::id::{self, Layout, step::Policy};
 
+const PREEMPTIONS: usize = 4;
 const NOW: u64 = 1_800_000_000_000;
 const HELD: Range = Range { machine: 1, until: NOW + 1000 };
 
@@ -39,14 +43,18 @@ impl File {
         Arc::new(file)
     }
 
-    /// A process's IDs from one claim at each reading of the clock.
+    /// A process's IDs from one try at each reading of the clock.
     fn issue(&self, leased: bool, want: u64, clock: &[u64]) -> Vec<u64> {
         let policy = Policy { borrow: 1, rollback: 100 };
         let issuer = Issuer { layout: layout(), policy, node: 0, after: 0, spread: false };
         let (grant, checked) = (leased.then_some(&self.grant), &AtomicU64::new(0));
-        let memory = Memory { bounds: &self.bounds, counters: &self.counters, grant, checked };
-        let claim = |&now: &u64| issuer.claim(&memory, want, || now, || !self.unlinked.load(SeqCst)).ok();
-        clock.iter().filter_map(claim).flat_map(|run| run.first..run.first + run.count).collect()
+        let take = |&now: &u64| {
+            let node = issuer.node_under(grant.and_then(Grant::range));
+            let memory =
+                Memory { bounds: &self.bounds, node, counter: &self.counters[node as usize], grant, checked };
+            issuer.take(&memory, want, || now, || !self.unlinked.load(SeqCst)).ok()
+        };
+        clock.iter().filter_map(take).flat_map(|run| run.first..run.first + run.count).collect()
     }
 }
 
@@ -61,7 +69,7 @@ fn on<T: Send + 'static>(
 
 fn model(body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(4);
+    builder.preemption_bound = Some(PREEMPTIONS);
     builder.check(body);
 }
 
@@ -83,7 +91,7 @@ fn two_processes_with_different_clocks_never_get_the_same_id() {
 }
 
 #[test]
-fn the_fast_path_and_a_claim_never_get_the_same_id() {
+fn the_fast_path_and_the_slow_one_never_get_the_same_id() {
     model(|| {
         let file = Arc::new(File::default());
         let first = file.issue(false, 1, &[NOW]);
@@ -100,8 +108,31 @@ fn a_new_file_starts_above_all_that_the_deleted_one_still_gives() {
         let (old, new) = (Arc::new(File::default()), File::default());
         let straggler = on(&old, |file| file.issue(false, 1, &[NOW, NOW + 10, NOW + 50]));
         old.unlinked.store(true, SeqCst);
-        new.bounds.inherit(&old.bounds, NOW);
-        assert!(straggler.join().unwrap().into_iter().all(|id| unix_ms(id) <= new.bounds.floor()));
+        new.bounds.start_above(&old.bounds, NOW);
+        assert!(straggler.join().unwrap().into_iter().all(|id| unix_ms(id) <= new.bounds.floor.time()));
+    });
+}
+
+#[test]
+fn a_counter_that_is_handed_over_goes_on_above_all_that_the_old_one_still_gives() {
+    model(|| {
+        let (old, new) = (Arc::new(File::default()), Arc::new(File::default()));
+        let straggler = on(&old, |file| file.issue(false, 1, &[NOW, NOW + 1]));
+        old.counters[0].hand_over(&new.counters[0]);
+        assert_unique(&[new.issue(false, 1, &[NOW]), straggler.join().unwrap()]);
+    });
+}
+
+#[test]
+fn whoever_finds_a_counter_closed_finds_its_copy_whole() {
+    model(|| {
+        let (old, new) = (Arc::new(File::default()), Arc::new(File::default()));
+        let before = old.issue(false, 1, &[NOW]);
+        let successor = new.clone();
+        let other = on(&old, move |file| file.counters[0].hand_over(&successor.counters[0]));
+        old.counters[0].hand_over(&new.counters[0]);
+        assert_unique(&[before, new.issue(false, 1, &[NOW])]);
+        other.join().unwrap();
     });
 }
 

@@ -120,10 +120,12 @@ fn the_threads_take_no_signals() {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
     let statuses = threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("status")).unwrap());
     let ours: Vec<_> = statuses.filter(|status| status.starts_with("Name:\tsnowflake")).collect();
-    assert_eq!(ours.len(), 1);
-    let blocked = ours[0].lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
-    for number in [libc::SIGHUP, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGALRM] {
-        assert_ne!(u64::from_str_radix(blocked, 16).unwrap() & 1 << (number - 1), 0);
+    assert_eq!(ours.len(), 2);
+    for status in ours {
+        let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+        for number in [libc::SIGHUP, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGALRM] {
+            assert_ne!(u64::from_str_radix(blocked, 16).unwrap() & 1 << (number - 1), 0);
+        }
     }
     signal(pid, libc::SIGQUIT);
     nginx.await_log(&format!("worker process {pid} exited with code 0"));

@@ -1,4 +1,4 @@
--- Generated from the header by "make header". Do not edit.
+-- Generated from src/ffi by "make header". Do not edit.
 return [[
 enum {
   SF_OK = 0,
@@ -18,7 +18,7 @@ enum {
   SF_INVALID_TIME = 14,
 }; typedef int SfStatus;
 enum {
-  SF_ABI_VERSION = 1,
+  SF_ABI_VERSION = 2,
 }; typedef int SfAbi;
 typedef struct SfCodec SfCodec;
 typedef struct SfGenerator SfGenerator;
@@ -41,11 +41,25 @@ typedef struct {
   uint8_t bytes[20];
 } SfText;
 typedef struct {
-  bool brief;
+  uint64_t ids;
+  uint64_t starts_at;
+  uint64_t ends_at;
+  uint64_t deadline;
+  bool has_yielded;
+} SfBooking;
+typedef struct {
+  uint64_t wanted;
+  bool can_yield;
+  bool blocks_server;
+  uint32_t pause_ms;
   uint32_t attempts;
-  uint64_t since;
-  uint64_t clock;
-} SfWait;
+  uint64_t waiting_since;
+  uint64_t clock_at_first;
+  SfBooking booking;
+} SfCall;
+typedef struct {
+  double values[6];
+} SfNumbers;
 const char *sf_error(void);
 const char *sf_code(int status);
 SfStatus sf_new(const char *const *options, SfGenerator **generator);
@@ -64,20 +78,23 @@ SfStatus sf_format_time(int64_t unix_ms, char *text);
 SfStatus sf_range(const SfCodec *codec, const char *from, const char *to, int64_t *lowest, int64_t *highest);
 SfStatus sf_ordinal(const char *name, uint32_t *ordinal);
 SfAbi sf_abi(void);
-SfStatus sf_create(const char *const *options, SfGenerator **generator);
-SfStatus sf_start(const SfGenerator *generator);
+SfStatus sf_create(const char *const *options,
+                   SfGenerator **generator);
+SfStatus sf_start(const SfGenerator *generator, bool while_serving);
+SfStatus sf_prepare_for_workers(const SfGenerator *generator);
 int64_t sf_try_next(const SfGenerator *generator, const SfCachedTime *const *cached);
 int32_t sf_try_text(const SfGenerator *generator, const SfCachedTime *const *cached, SfText *text);
-SfStatus sf_attempt(const SfGenerator *generator,
-                    SfWait *wait,
-                    double now,
-                    int64_t *ids,
-                    uint32_t count,
-                    uint32_t *made);
-void sf_nap(void);
+SfStatus sf_take(const SfGenerator *generator,
+                 SfCall *call,
+                 double now,
+                 int64_t *ids,
+                 uint32_t room,
+                 uint32_t *taken);
 SfStatus sf_ready_at(const SfGenerator *generator, double now);
 SfStatus sf_stats_at(const SfGenerator *generator, double now, bool prometheus, const char **text);
 SfStatus sf_parse_float(const SfCodec *codec, double id, SfParts *parts);
-void sf_fell_back(const SfGenerator *generator, const char *cause);
+const char *sf_number_names(void);
+void sf_numbers(const SfParts *parts, SfNumbers *numbers);
 int32_t sf_take_log(const char **line);
+void sf_fell_back(const SfGenerator *generator, const char *cause);
 ]]

@@ -1,9 +1,10 @@
--- Reading IDs. Each function takes an object with a codec: a generator, or this worker's default.
+-- Reading IDs. Each function takes an object with a codec: a generator, or a stand-in for one.
 
 local arguments = require "snowflake.arguments"
 local native = require "snowflake.native"
 
-local checked = arguments.checked
+local checked, type = arguments.checked, type
+local from_text = native.from_text
 
 ---@class snowflake.DecodeOptions
 ---@field layout? string|snowflake.Layout
@@ -24,23 +25,34 @@ local checked = arguments.checked
 ---@field named table<string, table<string, any>> the codecs of named layouts, by name and format
 local _M = {}
 
+---The layout and the format of options that have nothing else, each as a plain name or "".
+---@param options any
+---@return string?, string?
+local function plain_names(options)
+    if type(options) ~= "table" then
+        return nil
+    end
+    for key, value in pairs(options) do
+        if key ~= "layout" and key ~= "format" or type(value) ~= "string" then
+            return nil
+        end
+    end
+    return rawget(options, "layout") or "", rawget(options, "format") or ""
+end
+
+---The codec that `options` choose.
 ---@param self snowflake.Decoder
 ---@param options any
 ---@return any, string?, string?
 local function codec_for(self, options)
-    -- Making a codec costs more than a decoding, so those that options give by name alone are kept.
-    local layout, format
-    if type(options) == "table" then
-        layout, format = rawget(options, "layout") or "", rawget(options, "format") or ""
-        for key in pairs(options) do
-            if key ~= "layout" and key ~= "format" then
-                layout = nil
-            end
-        end
+    if options == nil then
+        return self.codec
     end
-    local known = self.named[layout]
-    if known and known[format] then
-        return known[format]
+    -- Making a codec costs more than a decoding, so those that options give by name alone are kept.
+    local layout, format = plain_names(options)
+    local formats = self.named[layout]
+    if formats and formats[format] then
+        return formats[format]
     end
 
     local list, message, code = arguments.flatten(options)
@@ -49,96 +61,88 @@ local function codec_for(self, options)
     end
     local codec
     codec, message, code = native.new_codec(self.codec, list)
-    -- Only exact names are kept, so that input cannot fill the table.
-    if codec and type(layout) == "string" and not (layout .. format):find "[^%l%d]" then
-        self.named[layout] = known or {}
+    -- Other spellings of a name are not kept, so that input cannot fill the table.
+    if codec and layout and format and not (layout .. format):find "[^%l%d]" then
+        self.named[layout] = formats or {}
         self.named[layout][format] = codec
     end
     return codec, message, code
 end
 
----Calls `read` with the codec that `options` choose.
+---Calls the library's function `name` for the type that `id` has.
 ---@param self snowflake.Decoder
+---@param name "parse"|"describe"|"to_string"|"to_int64"
+---@param id any
 ---@param options snowflake.DecodeOptions?
----@param read fun(codec: any, first: any, second: any): ...
 ---@return any ...
-local function with_codec(self, options, read, first, second)
-    if options == nil then
-        return read(self.codec, first, second)
+local function read(self, name, id, options)
+    local codec = self.codec
+    if options ~= nil then
+        local message, code
+        codec, message, code = codec_for(self, options)
+        if not codec then
+            return checked(nil, message, code)
+        end
     end
-    local codec, message, code = codec_for(self, options)
-    if not codec then
-        return checked(nil, message, code)
-    end
-    return read(codec, first, second)
-end
 
----@return snowflake.Description?, string?, string?
-local function describe(codec, id)
-    local text, time, unix_ms, node, datacenter, machine, worker, sequence = native.fields(codec, id)
-    if not text then
-        return nil, time, unix_ms
+    local kind = type(id)
+    if kind == "string" then
+        return from_text[name](codec, id)
+    elseif (kind == "number" or kind == "cdata") and native.is_int64(id) then
+        return native.from_int64[name](codec, id)
+    elseif kind == "number" then
+        return native.from_float[name](codec, id)
     end
-    return {
-        id = text,
-        time = time,
-        unix_ms = unix_ms,
-        node = node,
-        datacenter = datacenter >= 0 and datacenter or nil,
-        machine = machine,
-        worker = worker,
-        sequence = sequence,
-    }
-end
-
----@return string?, string?, string?
-local function id_range(codec, from, to)
-    local from_text, from_fault, from_code = arguments.text("from", from)
-    local to_text, to_fault, to_code = arguments.text("to", to == nil and from or to)
-    if not (from_text and to_text) then
-        return checked(nil, from_fault or to_fault, from_code or to_code)
-    end
-    local lowest, highest, code = native.range(codec, from_text, to_text)
-    if not lowest then
-        return checked(nil, highest, code)
-    end
-    return lowest, highest
+    return nil, "invalid ID: expected a string or a 64-bit integer, got " .. kind, "invalid_id"
 end
 
 ---@param id snowflake.id
 ---@param options? snowflake.DecodeOptions
 ---@return integer? unix_ms, integer|string node_or_message, integer|string sequence_or_code
 function _M:parse(id, options)
-    return with_codec(self, options, native.parse, id)
+    return read(self, "parse", id, options)
 end
 
 ---@param id snowflake.id
 ---@param options? snowflake.DecodeOptions
 ---@return snowflake.Description?, string?, string?
 function _M:describe(id, options)
-    return with_codec(self, options, describe, id)
+    return read(self, "describe", id, options)
 end
 
 ---@param id snowflake.id
 ---@param options? snowflake.DecodeOptions
 ---@return string?, string?, string?
 function _M:to_string(id, options)
-    return with_codec(self, options, native.to_string, id)
+    return read(self, "to_string", id, options)
 end
 
 ---@param id snowflake.id
 ---@param options? snowflake.DecodeOptions
 ---@return snowflake.int64?, string?, string?
 function _M:to_int64(id, options)
-    return with_codec(self, options, native.to_int64, id)
+    return read(self, "to_int64", id, options)
 end
 
 ---@param from number|string
 ---@param to? number|string
 ---@param options? snowflake.DecodeOptions
----@return string? lowest, string highest_or_message, string? code
+---@return string? lowest, string? highest_or_message, string? code
 function _M:id_range(from, to, options)
-    return with_codec(self, options, id_range, from, to)
+    local codec, message, code = codec_for(self, options)
+    if not codec then
+        return checked(nil, message, code)
+    end
+    if to == nil then
+        to = from
+    end
+    -- A time often comes from a query string, where it may be missing or repeated. So that is no misuse.
+    local first, from_fault = arguments.text("from", from)
+    local last, to_fault = arguments.text("to", to)
+    if not (first and last) then
+        return nil, from_fault or to_fault, "invalid_time"
+    end
+    return native.range(codec, first, last)
 end
 
 return _M

@@ -1,26 +1,58 @@
--- snowflake.Native on LuaJIT: C calls, and no rules.
+-- snowflake.Native on LuaJIT: loads libsnowflake.so, and calls it. There are no rules here.
 
 local ffi = require "ffi"
-local C = require "snowflake.library"
 local nginx = require "snowflake.nginx"
 local table_new = require "table.new"
 
-local ffi_string, istype, tonumber, type = ffi.string, ffi.istype, tonumber, type
+local ffi_string, istype, tonumber = ffi.string, ffi.istype, tonumber
 
-local BATCH = 4096
+---Finds the library through package.cpath, and makes sure that it matches these Lua files.
+---@return any
+local function load_library()
+    -- LuaJIT has one C namespace, and refuses to declare a type twice.
+    if not pcall(ffi.typeof, "SfParts") then
+        ffi.cdef((require "snowflake.cdef"))
+    end
+    local path, tried = package.searchpath("libsnowflake", package.cpath)
+    if not path then
+        local cure = "run `make install`, or add its folder to lua_package_cpath"
+        error("cannot find libsnowflake.so: " .. cure .. tried, 0)
+    end
+
+    ---@type any
+    local library = ffi.load(path)
+    local has_abi, abi = pcall(function()
+        return library.sf_abi()
+    end)
+    if not has_abi or abi ~= library.SF_ABI_VERSION then
+        local message = "%s has ABI version %s, but snowflake.lua needs %d: install both from one release. "
+            .. "nginx's master keeps a library that it has loaded, so then restart nginx or send it USR2"
+        error(message:format(path, has_abi and abi or "unknown", library.SF_ABI_VERSION), 0)
+    end
+    return library
+end
+
+local C = load_library()
+
+-- How many IDs one `take` adds to a list at most.
+local PART = 4096
+-- Stands for "no injected clock" where C wants a double.
 local NO_TIME = 0 / 0
 
 -- Scratch space. Nothing yields between a call that fills one of these and the read.
+---@type any, any, any, any
+local text, issued, parts, numbers =
+    ffi.new "char[24]", ffi.new "SfText", ffi.new "SfParts", ffi.new "SfNumbers"
 ---@type any, any, any
-local text, issued, parts = ffi.new "char[24]", ffi.new "SfText", ffi.new "SfParts"
----@type any, any, any
-local ids, made, lent = ffi.new("int64_t[?]", BATCH), ffi.new "uint32_t[1]", ffi.new "const char *[1]"
+local ids, count_out, text_out = ffi.new("int64_t[?]", PART), ffi.new "uint32_t[1]", ffi.new "const char *[1]"
 
-local issued_bytes, cached_time = issued.bytes, nginx.cached_time
-local int64, uint64, wait_type = ffi.typeof "int64_t", ffi.typeof "uint64_t", ffi.typeof "SfWait"
+local issued_bytes = issued.bytes
+local cached_time = nginx.cached_time and ffi.cast("const SfCachedTime **", nginx.cached_time)
+local int64, uint64, call_type = ffi.typeof "int64_t", ffi.typeof "uint64_t", ffi.typeof "SfCall"
 
 ---@class snowflake.Ffi: snowflake.Native
-local _M = {}
+---@field C any the library itself
+local _M = { C = C }
 
 ---@param status integer
 ---@return nil, string, string
@@ -77,47 +109,45 @@ function _M.create(options)
     return generator, _M.new_codec({ [0] = C.sf_codec(generator[0]) }, {})
 end
 
-function _M.start(generator)
-    return outcome(C.sf_start(generator[0]))
+function _M.start(generator, while_serving)
+    return outcome(C.sf_start(generator[0], while_serving))
+end
+
+---What nginx's master does in place of `start`.
+---@param generator any
+function _M.prepare_for_workers(generator)
+    C.sf_prepare_for_workers(generator[0])
 end
 
 function _M.try_text(generator)
     local length = C.sf_try_text(generator and generator[0], cached_time, issued)
-    return length > 0 and ffi_string(issued_bytes, length) or nil
+    if length > 0 then
+        return (ffi_string(issued_bytes, length))
+    end
 end
 
 function _M.try_int64(generator)
     local id = C.sf_try_next(generator and generator[0], cached_time)
-    return id >= 0 and id or nil
+    if id >= 0 then
+        return id
+    end
 end
 
-function _M.new_list(count)
-    return table_new(count, 0)
+function _M.new_call(count)
+    return call_type(count, nginx.present), table_new(count, 0)
 end
 
-function _M.new_wait()
-    return wait_type()
-end
-
-function _M.attempt(generator, wait, now, list, filled, count, as_text)
-    local status =
-        C.sf_attempt(generator[0], wait, now or NO_TIME, ids, math.min(count - filled, BATCH), made)
+function _M.take(generator, call, now, list, filled, as_text)
+    local status = C.sf_take(generator[0], call, now or NO_TIME, ids, PART, count_out)
     if status ~= 0 then
         return failure(status)
     end
-    local codec = C.sf_codec(generator[0])
-    for index = 1, made[0] do
+    local count, codec = count_out[0], C.sf_codec(generator[0])
+    for index = 1, count do
         local id = ids[index - 1]
         list[filled + index] = as_text and ffi_string(text, C.sf_format(codec, id, text)) or id
     end
-    return filled + made[0]
-end
-
-function _M.pause(wait)
-    if not nginx.sleep() then
-        wait.brief = nginx.present
-        C.sf_nap()
-    end
+    return count
 end
 
 function _M.ready(generator, now)
@@ -125,48 +155,40 @@ function _M.ready(generator, now)
 end
 
 function _M.stats(generator, now, prometheus)
-    local status = C.sf_stats_at(generator[0], now or NO_TIME, prometheus, lent)
+    local status = C.sf_stats_at(generator[0], now or NO_TIME, prometheus, text_out)
     if status ~= 0 then
         return failure(status)
     end
-    return ffi_string(lent[0])
+    return ffi_string(text_out[0])
 end
 
----Fills `parts`.
----@return true?, string?, string?
-local function decode(codec, id)
-    local kind = type(id)
-    if kind == "string" then
-        return outcome(C.sf_parse(codec[0], id, #id, parts))
-    elseif kind == "number" then
-        return outcome(C.sf_parse_float(codec[0], id, parts))
-    elseif istype(int64, id) or istype(uint64, id) then
-        return outcome(C.sf_parse_int(codec[0], id, parts))
+---The oldest of the library's lines for the log. From the first call on, they wait for this function.
+---@return integer? level, string? line
+function _M.take_log()
+    local level = C.sf_take_log(text_out)
+    if level ~= 0 then
+        return level, ffi_string(text_out[0])
     end
-    return nil, "invalid ID: expected a string or a 64-bit integer, got " .. kind, "invalid_id"
 end
 
----Makes a function of an ID out of one that reads `parts`.
----@param read fun(codec: any): ...
----@return fun(codec: any, id: any): ...
-local function decoder(read)
-    return function(codec, id)
-        local ok, message, code = decode(codec, id)
-        if not ok then
-            return nil, message, code
-        end
-        return read(codec)
-    end
-end
+-- Each of the next five functions gives a form of the ID that is in `parts`.
 
 local function id_text(codec)
-    return ffi_string(text, C.sf_format(codec[0], parts.id, text))
+    return (ffi_string(text, C.sf_format(codec[0], parts.id, text)))
+end
+
+local function id_int64()
+    return parts.id
+end
+
+local function id_parts()
+    return tonumber(parts.unix_ms), parts.node, parts.sequence
 end
 
 -- On a busy server most log lines have the time of the one before.
 local last_ms, last_time
 
-local function time_text()
+local function id_time()
     local unix_ms = tonumber(parts.unix_ms)
     if unix_ms ~= last_ms then
         C.sf_format_time(unix_ms, text)
@@ -175,31 +197,70 @@ local function time_text()
     return last_time
 end
 
-_M.to_string = decoder(id_text)
+local number_names = {}
+for name in ffi_string(C.sf_number_names()):gmatch "%S+" do
+    table.insert(number_names, name)
+end
 
-_M.to_int64 = decoder(function()
-    return parts.id
+local function id_description(codec)
+    local description = table_new(0, 2 + #number_names)
+    description.id, description.time = id_text(codec), id_time()
+    C.sf_numbers(parts, numbers)
+    for index = 1, #number_names do
+        local value = numbers.values[index - 1]
+        if value >= 0 then
+            description[number_names[index]] = value
+        end
+    end
+    return description
+end
+
+---@param decode fun(codec: any, id: any): integer fills `parts`, and gives a status
+---@param result fun(codec: any): ...
+---@return fun(codec: any, id: any): ...
+local function reader(decode, result)
+    return function(codec, id)
+        local status = decode(codec, id)
+        if status ~= 0 then
+            return failure(status)
+        end
+        return result(codec)
+    end
+end
+
+---@param decode fun(codec: any, id: any): integer
+---@return snowflake.Readers
+local function readers(decode)
+    return {
+        parse = reader(decode, id_parts),
+        describe = reader(decode, id_description),
+        to_string = reader(decode, id_text),
+        to_int64 = reader(decode, id_int64),
+    }
+end
+
+local function decode_text(codec, id)
+    return (C.sf_parse(codec[0], id, #id, parts))
+end
+
+_M.from_text = readers(decode_text)
+
+_M.from_int64 = readers(function(codec, id)
+    return (C.sf_parse_int(codec[0], id, parts))
 end)
 
-_M.parse = decoder(function()
-    return tonumber(parts.unix_ms), parts.node, parts.sequence
+_M.from_float = readers(function(codec, id)
+    return (C.sf_parse_float(codec[0], id, parts))
 end)
 
-_M.fields = decoder(function(codec)
-    local unix_ms = tonumber(parts.unix_ms)
-    return id_text(codec),
-        time_text(),
-        unix_ms,
-        parts.node,
-        parts.datacenter,
-        parts.machine,
-        parts.worker,
-        parts.sequence
+---What the access log shows of an ID in text: its time, node and sequence.
+_M.log_fields = reader(decode_text, function()
+    return id_time(), parts.node, parts.sequence
 end)
 
-_M.log_fields = decoder(function()
-    return time_text(), parts.node, parts.sequence
-end)
+function _M.is_int64(value)
+    return istype(int64, value) or istype(uint64, value)
+end
 
 function _M.range(codec, from, to)
     local status = C.sf_range(codec[0], from, to, ids, ids + 1)
@@ -211,11 +272,11 @@ function _M.range(codec, from, to)
 end
 
 function _M.ordinal(name)
-    local status = C.sf_ordinal(name, made)
+    local status = C.sf_ordinal(name, count_out)
     if status ~= 0 then
         return failure(status)
     end
-    return made[0]
+    return count_out[0]
 end
 
 return _M

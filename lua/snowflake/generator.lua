@@ -1,8 +1,8 @@
--- A generator object, and the waiting that the library leaves to its caller.
+-- A generator object: making one from options, and its methods.
 
 local arguments = require "snowflake.arguments"
 local decoder = require "snowflake.decoder"
-local native = require "snowflake.native"
+local native = require "snowflake.native" --[[@as snowflake.Ffi]]
 local nginx = require "snowflake.nginx"
 
 local checked, misuse = arguments.checked, arguments.misuse
@@ -10,10 +10,13 @@ local try_text, try_int64 = native.try_text, native.try_int64
 
 local MAX_BATCH = 1000000
 
+local NOT_STARTED = "snowflake is not started in this process: call snowflake.init in init_worker_by_lua "
+    .. "(nginx's master makes no IDs), with lua_code_cache on"
+
 ---@class snowflake.Generator: snowflake.Decoder
 ---@field handle any the library's generator
 ---@field now? fun(): number
----@field problem? string why there is no generator behind this object
+---@field problem? string set on a stand-in, which only decodes: why it makes no IDs
 local Generator = {}
 Generator.__index = Generator
 for name, method in pairs(decoder) do
@@ -22,13 +25,52 @@ end
 
 local _M = {}
 
----An object that decodes, and answers every request for an ID with `problem`.
----@param problem string
----@param codec any
+---@param fields table
 ---@return snowflake.Generator
-function _M.absent(problem, codec)
-    local self = { problem = problem, codec = codec or native.new_codec(nil, {}), named = {} }
-    return (setmetatable(self, Generator))
+local function new_object(fields)
+    fields.named = {}
+    return (setmetatable(fields, Generator))
+end
+
+local default_codec = native.new_codec(nil, {})
+
+---The generator of `snowflake.init`, and until that has run a stand-in.
+_M.current = new_object { problem = NOT_STARTED, codec = default_codec }
+
+---The user's options, and those that the library learns from the platform.
+---@param options table
+---@param node_id any
+---@return table?, string?, string?
+local function complete(options, node_id)
+    for _, name in ipairs { "node_id", "worker_id" } do
+        if options[name] ~= nil then
+            return misuse('unknown option "%s"', name)
+        end
+    end
+    local all = { node_id = node_id, user = nginx.workers_user() }
+    if node_id == nil then
+        all.worker_id = nginx.worker_id()
+    end
+    for name, value in pairs(options) do
+        all[name] = value
+    end
+
+    if options.now ~= nil then
+        if type(options.now) ~= "function" then
+            return misuse "now must be a function that returns Unix milliseconds"
+        end
+        all.now = "injected"
+    end
+    if options.after_id ~= nil and type(options.after_id) ~= "string" then
+        -- Options reach the library as text. The default layout can write any ID, in any format.
+        local writer = new_object { codec = default_codec }
+        local text, fault = writer:to_string(options.after_id, { format = options.format })
+        if not text then
+            return misuse("after_id: %s", fault)
+        end
+        all.after_id = text
+    end
+    return all
 end
 
 ---Checks the options. Touches no file until `start`.
@@ -36,44 +78,31 @@ end
 ---@param node_id any
 ---@return snowflake.Generator?, string?, string?
 function _M.create(options, node_id)
+    nginx.collect_log(native.take_log)
     if type(options) ~= "table" then
-        return arguments.flatten(options) --[[@as nil]]
-    elseif options.node_id ~= nil or options.worker_id ~= nil then
-        return misuse('unknown option "%s"', options.node_id ~= nil and "node_id" or "worker_id")
-    elseif options.now ~= nil and type(options.now) ~= "function" then
-        return misuse "now must be a function that returns Unix milliseconds"
+        return misuse("options must be a table, not a %s", type(options))
     end
-
-    local all = { node_id = node_id, worker_id = node_id == nil and nginx.worker_id() or nil }
-    for name, value in pairs(options) do
-        all[name] = value
+    local all, message, code = complete(options, node_id)
+    if not all then
+        return nil, message, code
     end
-    all.now = all.now and "injected"
-    if all.after_id ~= nil and type(all.after_id) ~= "string" then
-        local layout = { layout = all.layout, format = all.format }
-        local id, fault = _M.absent(""):to_string(all.after_id, layout)
-        if not id then
-            return misuse("after_id: %s", fault)
-        end
-        all.after_id = id
-    end
-
-    local list, message, code = arguments.flatten(all)
+    local list
+    list, message, code = arguments.flatten(all)
     if not list then
         return nil, message, code
     end
-    local handle, codec, fault = native.create(list)
+    local handle, codec_or_message
+    handle, codec_or_message, code = native.create(list)
     if not handle then
-        return nil, codec, fault
+        return nil, codec_or_message, code
     end
-    local self = { handle = handle, codec = codec, named = {}, now = options.now }
-    return (setmetatable(self, Generator))
+    return new_object { handle = handle, codec = codec_or_message, now = options.now }
 end
 
 ---@param self snowflake.Generator
 ---@return true?, string?, string?
 function _M.start(self)
-    local started, message, code = native.start(self.handle)
+    local started, message, code = native.start(self.handle, nginx.is_replacing_workers())
     nginx.flush_log()
     return started, message, code
 end
@@ -94,17 +123,18 @@ local function issue(self, count, as_text)
     if self.problem then
         return nil, self.problem, "not_initialized"
     end
-    local list, filled, wait = native.new_list(count), 0, native.new_wait()
+    local call, list = native.new_call(count)
+    local filled = 0
     while filled < count do
-        local reached, message, code =
-            native.attempt(self.handle, wait, now(self), list, filled, count, as_text)
+        -- The library decides on all waiting. It comes back without an ID only so that we can yield for it,
+        -- or read an injected clock again.
+        local taken, message, code = native.take(self.handle, call, now(self), list, filled, as_text)
         nginx.flush_log()
-        if not reached then
+        if not taken then
             return nil, message, code
-        elseif reached == filled then
-            native.pause(wait)
         end
-        filled = reached
+        nginx.yield_for(call)
+        filled = filled + taken
     end
     return list
 end
@@ -175,12 +205,15 @@ function Generator:stats()
         return checked(nil, message, code)
     end
     local stats = {}
-    for group, name, kind, text in lines:gmatch "([%w_]-)%.?([%w_]+)\t(%a+)\t([^\n]*)\n" do
-        local values = { number = tonumber(text), boolean = text == "true", string = text }
-        if group ~= "" then
+    for name, kind, text in lines:gmatch "(%S+)\t(%a+)\t([^\n]*)\n" do
+        local value = ({ number = tonumber(text), boolean = text == "true", string = text })[kind]
+        local group, field = name:match "^(.-)%.(.*)$"
+        if group then
             stats[group] = stats[group] or {}
+            stats[group][field] = value
+        else
+            stats[name] = value
         end
-        (stats[group] or stats)[name] = values[kind]
     end
     return stats
 end

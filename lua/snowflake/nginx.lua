@@ -1,20 +1,37 @@
--- What is particular to nginx: the master, worker IDs, yielding, the cached time and the error log.
--- Outside nginx each has its plain meaning.
+-- What is particular to nginx: its processes, yielding, the cached time and the error log.
+-- Outside nginx each function has its plain meaning.
 
 local ngx = ngx
 
 local _M = { present = ngx ~= nil and ngx.get_phase ~= nil }
 
----@type any
-local ffi, C
-if jit then
-    ffi, C = require "ffi", require "snowflake.library"
-end
+---@type any nginx's own variables, for the few facts that ngx_lua does not give
+local core
 
 if _M.present then
+    local ffi = require "ffi"
+    -- Only the first fields of each struct are declared, and nginx has not moved those since 1.9.11.
+    -- LuaJIT has one C namespace, so our names have a prefix, and are declared only once.
+    if not pcall(ffi.typeof, "sf_ngx_command") then
+        ffi.cdef [[
+            typedef struct {
+                size_t name_length; const char *name; size_t type; void *set; size_t conf, offset; void *post;
+            } sf_ngx_command;
+            typedef struct {
+                size_t ctx_index, index; void *other[6]; sf_ngx_command *commands;
+            } sf_ngx_module;
+            typedef struct { char **conf_ctx; } sf_ngx_cycle;
+
+            extern void *sf_ngx_cached_time[1] asm("ngx_cached_time");
+            extern sf_ngx_module sf_ngx_core_module asm("ngx_core_module");
+            extern sf_ngx_cycle *sf_ngx_current_cycle asm("ngx_cycle");
+            extern size_t sf_ngx_inherited asm("ngx_inherited");
+            extern size_t sf_ngx_last_process asm("ngx_last_process");
+        ]]
+    end
+    core = ffi.C
     -- The address of what ngx.now() reads, so that an ID takes one C call and not two.
-    ffi.cdef 'extern const SfCachedTime *sf_ngx_time[1] asm("ngx_cached_time");'
-    _M.cached_time = ffi.C.sf_ngx_time
+    _M.cached_time = core.sf_ngx_cached_time
 end
 
 ---@return boolean
@@ -22,10 +39,47 @@ function _M.in_master()
     return _M.present and ngx.get_phase() == "init"
 end
 
----The privileged agent has no worker ID, and shares worker 0's node.
+---OpenResty's privileged agent has no worker ID, and shares worker 0's node.
 ---@return integer
 function _M.worker_id()
     return _M.present and ngx.worker.id() or 0
+end
+
+---Whether this is a worker that starts while nginx serves: at a reload, at a binary upgrade or after a crash.
+---@return boolean
+function _M.is_replacing_workers()
+    local id = _M.present and ngx.get_phase() == "init_worker" and ngx.worker.id()
+    if not id then
+        return false
+    end
+    -- At a cold start, worker N is forked when the master has started exactly N processes.
+    return core.sf_ngx_inherited ~= 0 or core.sf_ngx_last_process ~= id
+end
+
+---The user and group of nginx's `user` directive, as numbers. Nil if nginx is not root.
+---@return string?
+function _M.configured_user()
+    local ffi = require "ffi"
+    -- The two lie just before the working directory, whose place the table of directives gives.
+    local module = core.sf_ngx_core_module
+    local command = module.commands
+    while command.name_length > 0 and ffi.string(command.name, command.name_length) ~= "working_directory" do
+        command = command + 1
+    end
+    ---@type any
+    local ids = ffi.cast("uint32_t *", core.sf_ngx_current_cycle.conf_ctx[module.index] + command.offset)
+    local uid, gid, UNSET = ids[-2], ids[-1], 0xffffffff
+    if uid ~= UNSET then
+        return ("%d:%d"):format(uid, gid)
+    end
+end
+
+---In the privileged agent, which runs as the master's user: the user whose counters it has to share.
+---@return string?
+function _M.workers_user()
+    if _M.present and not _M.in_master() and ngx.worker.id() == nil then
+        return _M.configured_user()
+    end
 end
 
 ---Whether a C function that cannot be yielded across, such as require or gsub, is on the stack.
@@ -43,44 +97,43 @@ local function under_c_call()
     return false
 end
 
----Lets the worker serve others for a millisecond. False where the caller cannot yield.
----@return boolean
-function _M.sleep()
-    return _M.present and not under_c_call() and (pcall(ngx.sleep, 0.001))
+---Lets the worker serve others for as long as a call for IDs has to pause. Where Lua cannot yield, it tells
+---the library to do the waiting from now on.
+---@param call any an SfCall
+function _M.yield_for(call)
+    if not _M.present or call.pause_ms == 0 then
+        return
+    end
+    if under_c_call() or not pcall(ngx.sleep, call.pause_ms / 1000) then
+        call.can_yield, call.blocks_server = false, true
+    end
 end
 
----@type any
-local line
+---@type (fun(): integer?, string?)? set once the library's lines are collected
+local take_line
 
 ---Moves the library's waiting lines to the error log.
 function _M.flush_log()
-    local level = line and C.sf_take_log(line) or 0
-    while level ~= 0 do
-        ngx.log(level, ffi.string(line[0]))
-        level = C.sf_take_log(line)
+    while take_line do
+        local level, line = take_line()
+        if not level then
+            return
+        end
+        ngx.log(level, line)
     end
 end
 
 ---Sends the library's lines to the error log from now on, since its threads cannot call ngx.log.
 ---Only init_worker's Lua VM is sure to last; elsewhere they go to standard error, which nginx logs too.
-function _M.collect_log()
-    if
-        _M.present
-        and not line
-        and ngx.get_phase() == "init_worker"
-        and ngx.timer.every(0.25, _M.flush_log)
-    then
-        line = ffi.new "const char *[1]"
+---@param take fun(): integer?, string?
+function _M.collect_log(take)
+    if take_line or not _M.present or ngx.get_phase() ~= "init_worker" then
+        return
+    end
+    if ngx.timer.every(0.25, _M.flush_log) then
+        take_line = take
         _M.flush_log()
     end
-end
-
----Counts a request that had to do without an ID, and logs the cause at a bounded rate.
----@param handle any the generator's, if there is one
----@param cause string
-function _M.fell_back(handle, cause)
-    C.sf_fell_back(handle and handle[0], cause)
-    _M.flush_log()
 end
 
 return _M

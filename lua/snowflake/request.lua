@@ -3,7 +3,9 @@
 -- The ID lives in $snowflake_id, which outlasts internal redirects where ngx.ctx does not, and in the
 -- request's own header, which is all that ngx.location.capture hands to a subrequest.
 local snowflake = require "snowflake"
-local worker = require "snowflake.worker"
+local generator = require "snowflake.generator"
+local native = require "snowflake.native" --[[@as snowflake.Ffi]]
+local nginx = require "snowflake.nginx"
 
 local ngx = ngx
 local var = ngx.var
@@ -26,6 +28,14 @@ local function incoming_id()
     end
 end
 
+---Counts a request that had to do without an ID, and logs the cause at a bounded rate.
+---@param cause string
+local function fell_back(cause)
+    local handle = generator.current.handle
+    native.C.sf_fell_back(handle and handle[0], cause)
+    nginx.flush_log()
+end
+
 ---@return string id
 ---@return string? source nil for the usual "made", which is the default of $snowflake_source
 local function choose_id()
@@ -37,7 +47,7 @@ local function choose_id()
     if id then
         return id
     end
-    worker.fell_back(err --[[@as string]])
+    fell_back(err --[[@as string]])
     return var.request_id, "fallback"
 end
 
@@ -46,7 +56,7 @@ end
 local function id_without_include()
     local ctx = ngx.ctx
     if not ctx.snowflake_id then
-        worker.fell_back(NO_INCLUDE)
+        fell_back(NO_INCLUDE)
         ctx.snowflake_id = var.request_id
     end
     return ctx.snowflake_id
@@ -126,7 +136,7 @@ function request.log()
     if id == "" and not ngx.is_subrequest then
         id = current_id(false)
     end
-    local time, node, sequence = worker.decode(id or "")
+    local time, node, sequence = native.log_fields(generator.current.codec, id or "")
     if time then
         var.snowflake_time = time
         var.snowflake_node = node

@@ -10,6 +10,9 @@ use crate::os;
 /// Makes a codec: `base` with the "layout" and "format" that `options` name, as for `sf_new`.
 ///
 /// Wherever a codec is taken, NULL stands for the default layout in decimal.
+///
+/// # Safety
+/// `options` ends in NULL, and each string before that in NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_codec_new(
     base: Option<&Codec>,
@@ -18,7 +21,7 @@ pub unsafe extern "C" fn sf_codec_new(
 ) -> Status {
     guard(|| {
         let out = required("codec", codec)?;
-        // SAFETY: the header's conventions.
+        // SAFETY: the caller's promise.
         let codec = or_default(base).with(&unsafe { self::options(options) }?, os::now_ms())?;
         *out = Box::into_raw(Box::new(codec));
         Ok(())
@@ -31,11 +34,13 @@ pub extern "C" fn sf_codec_free(codec: Option<Box<Codec>>) {
     drop(codec);
 }
 
+/// NULL stands for the default layout in decimal.
 #[inline]
-pub fn or_default(codec: Option<&Codec>) -> &Codec {
+fn or_default(codec: Option<&Codec>) -> &Codec {
     codec.unwrap_or(&Codec::DEFAULT)
 }
 
+/// Splits the ID that `read` gives into `parts`.
 #[inline]
 pub fn decode(
     codec: Option<&Codec>,
@@ -50,6 +55,9 @@ pub fn decode(
 }
 
 /// Decodes the ID in `length` bytes of text. Spaces and quotes around it are allowed.
+///
+/// # Safety
+/// `text` has `length` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_parse(
     codec: Option<&Codec>,
@@ -60,7 +68,7 @@ pub unsafe extern "C" fn sf_parse(
     decode(codec, parts, |codec| {
         ensure!(!text.is_null(), InvalidArgument, "text is NULL");
         ensure!(length <= isize::MAX as usize, InvalidArgument, "length is larger than any text");
-        // SAFETY: the header's conventions.
+        // SAFETY: the caller's promise.
         codec.parse(unsafe { std::slice::from_raw_parts(text.cast(), length) })
     })
 }
@@ -72,9 +80,12 @@ pub extern "C" fn sf_parse_int(codec: Option<&Codec>, id: i64, parts: Option<&mu
 }
 
 /// Writes an ID into 20 bytes or fewer, with no NUL. Returns its length, or 0 for NULL or a negative ID.
+///
+/// # Safety
+/// `text` has room for 20 bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_format(codec: Option<&Codec>, id: i64, text: *mut c_char) -> i32 {
-    // SAFETY: the header's conventions.
+    // SAFETY: the caller's promise.
     match (u64::try_from(id), unsafe { text.cast::<[u8; 20]>().as_mut() }) {
         (Ok(id), Some(out)) => or_default(codec).format.write(id, out) as i32,
         _ => 0,
@@ -82,10 +93,13 @@ pub unsafe extern "C" fn sf_format(codec: Option<&Codec>, id: i64, text: *mut c_
 }
 
 /// Writes a time as the 24 bytes of "2027-01-02T03:04:05.678Z", with no NUL.
+///
+/// # Safety
+/// `text` has room for 24 bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_format_time(unix_ms: i64, text: *mut c_char) -> Status {
     guard(|| {
-        // SAFETY: the header's conventions.
+        // SAFETY: the caller's promise.
         let out = required("text", unsafe { text.cast::<[u8; 24]>().as_mut() })?;
         ensure!(
             unix_ms as u64 <= id::time::MAX_MS,
@@ -99,6 +113,9 @@ pub unsafe extern "C" fn sf_format_time(unix_ms: i64, text: *mut c_char) -> Stat
 
 /// The lowest and highest ID from one time to another, both included. A time is Unix milliseconds, RFC 3339
 /// or a date, which stands for its midnight in UTC.
+///
+/// # Safety
+/// `from` and `to` end in NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_range(
     codec: Option<&Codec>,
@@ -109,7 +126,7 @@ pub unsafe extern "C" fn sf_range(
 ) -> Status {
     guard(|| {
         let (lowest, highest) = (required("lowest", lowest)?, required("highest", highest)?);
-        // SAFETY: the header's conventions.
+        // SAFETY: the caller's promise.
         let range = unsafe { or_default(codec).range(string("from", from)?, string("to", to)?) }?;
         (*lowest, *highest) = (range.0 as i64, range.1 as i64);
         Ok(())
@@ -117,11 +134,14 @@ pub unsafe extern "C" fn sf_range(
 }
 
 /// 3 for the host name "gateway-3". NULL stands for this host's name.
+///
+/// # Safety
+/// `name` is NULL or ends in NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_ordinal(name: *const c_char, ordinal: Option<&mut u32>) -> Status {
     guard(|| {
         let out = required("ordinal", ordinal)?;
-        // SAFETY: the header's conventions.
+        // SAFETY: the caller's promise.
         let name = if name.is_null() { &os::host_name() } else { unsafe { string("name", name) }? };
         *out = id::ordinal(name)?;
         Ok(())

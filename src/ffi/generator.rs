@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 
 use super::{guard, lend, options, required};
-use crate::Generator;
-use crate::error::{Status, ensure};
+use crate::error::{Result, Status, ensure};
 use crate::id::Codec;
+use crate::{Generator, Start};
 
 /// Makes a generator.
 ///
@@ -17,18 +17,29 @@ use crate::id::Codec;
 /// "redis.range.lo"), and two more: "worker_id" (default 0), or "node_id" for the whole node.
 ///
 /// It may wait up to 5 s each for the files, for a first lease, and for the clock to pass earlier IDs. If
-/// there is no lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`.
+/// there is no lease by then it succeeds and keeps trying, and IDs are refused as `SF_NOT_READY`. It also
+/// succeeds while another user or container has the node, and IDs are then refused as `SF_MACHINE_ID_IN_USE`.
+///
+/// # Safety
+/// `options` ends in NULL, and each string before that in NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_new(
     options: *const *const c_char,
     generator: Option<&mut *mut Generator>,
 ) -> Status {
-    guard(|| {
-        let out = required("generator", generator)?;
-        // SAFETY: the header's conventions.
+    write_generator(generator, || {
+        // SAFETY: the caller's promise.
         let generator = Generator::new(&unsafe { self::options(options) }?)?;
-        generator.start()?;
-        *out = Box::into_raw(Box::new(generator));
+        generator.start(Start::Cold)?;
+        Ok(generator)
+    })
+}
+
+/// Hands what `make` makes to C, which frees it with `sf_free`.
+pub fn write_generator(out: Option<&mut *mut Generator>, make: impl FnOnce() -> Result<Generator>) -> Status {
+    guard(|| {
+        let out = required("generator", out)?;
+        *out = Box::into_raw(Box::new(make()?));
         Ok(())
     })
 }
@@ -49,6 +60,7 @@ pub extern "C" fn sf_free(generator: Option<Box<Generator>>) {
 /// longer than that.
 #[unsafe(no_mangle)]
 pub extern "C" fn sf_next(generator: Option<&Generator>, id: Option<&mut i64>) -> Status {
+    // The rare cases are kept out of line, so that the usual one needs no stack frame for them.
     #[cold]
     #[inline(never)]
     extern "C" fn wait_for_next(generator: Option<&Generator>, id: Option<&mut i64>) -> Status {
@@ -67,15 +79,20 @@ pub extern "C" fn sf_next(generator: Option<&Generator>, id: Option<&mut i64>) -
 }
 
 /// Fills `ids` with `count` increasing IDs, blocking as `sf_next` does. After a failure, use none of them.
+///
+/// # Safety
+/// `ids` has room for `count` IDs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sf_next_many(generator: Option<&Generator>, ids: *mut i64, count: usize) -> Status {
-    // SAFETY: the header's conventions.
+    // SAFETY: the caller's promise.
     guard(|| required("generator", generator)?.fill(unsafe { array(ids, count) }?))
 }
 
+/// Reads an array argument.
+///
 /// # Safety
 /// `ids` is null or has room for `count`.
-pub unsafe fn array<'a>(ids: *mut i64, count: usize) -> crate::error::Result<&'a mut [i64]> {
+pub unsafe fn array<'a>(ids: *mut i64, count: usize) -> Result<&'a mut [i64]> {
     ensure!(!ids.is_null(), InvalidArgument, "ids is NULL");
     ensure!(
         count <= isize::MAX as usize / size_of::<i64>(),

@@ -1,15 +1,19 @@
-//! The C interface. Its doc comments become `include/snowflake.h`; `include/cbindgen.toml` has the
-//! conventions, which are also the safety contract of every function here.
+//! The C interface. `include/cbindgen.toml` has the conventions that every function here keeps.
+//!
+//! `generator`, `codec` and this file are public, and their doc comments become `include/snowflake.h`. The other
+//! files serve only our own Lua, and are declared in `lua/snowflake/cdef.lua` alone.
 
 // In the order of the header.
 mod generator;
 
 mod codec;
 
-mod shim;
+mod binding;
+
+mod request;
 
 #[cfg(any(feature = "lua53", feature = "lua54"))]
-pub use shim::sf_abi;
+pub use binding::sf_abi;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -34,15 +38,14 @@ fn lend(text: String) -> *const c_char {
 #[inline]
 fn guard(body: impl FnOnce() -> Result<()>) -> Status {
     #[cold]
-    fn fail(error: Option<Error>) -> Status {
-        let error = error.unwrap_or_else(|| error!(Internal, "snowflake has a bug: see standard error"));
+    fn fail(error: Error) -> Status {
         lend(error.message);
         error.status
     }
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => Status::Ok,
-        Ok(Err(error)) => fail(Some(error)),
-        Err(_) => fail(None),
+        Ok(Err(error)) => fail(error),
+        Err(_) => fail(error!(Internal, "snowflake has a bug: see standard error")),
     }
 }
 
@@ -52,14 +55,19 @@ fn required<T>(name: &str, pointer: Option<T>) -> Result<T> {
     pointer.ok_or_else(|| error!(InvalidArgument, "{name} is NULL"))
 }
 
+/// Reads a string argument.
+///
 /// # Safety
 /// `text` is null or ends in NUL.
 unsafe fn string<'a>(name: &str, text: *const c_char) -> Result<&'a str> {
+    ensure!(!text.is_null(), InvalidArgument, "{name} is NULL");
     // SAFETY: the caller's promise.
-    let text = required(name, (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }))?;
+    let text = unsafe { CStr::from_ptr(text) };
     text.to_str().map_err(|_| error!(InvalidArgument, "{name} is not UTF-8"))
 }
 
+/// Reads names and values in turn.
+///
 /// # Safety
 /// `list` is null, or an array of strings that ends in a null.
 unsafe fn options(mut list: *const *const c_char) -> Result<Options> {

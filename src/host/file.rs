@@ -1,47 +1,127 @@
-//! Our own files, in folders that every user may write.
+//! Opening and making our files, in folders that every user may write.
 
-use std::fs::File;
+use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// Opens a regular file of `uid` to read and write.
-pub fn open(path: &Path, uid: u32) -> io::Result<File> {
-    let opened =
-        File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
-    let found = opened.as_ref().map_or_else(|_| path.symlink_metadata(), File::metadata)?;
+use tempfile::NamedTempFile;
+
+use crate::os;
+
+/// Only the owner writes. Everyone reads, since another user who takes over a node must start above its IDs.
+const MODE: u32 = 0o644;
+
+/// Whether a new file has to outlast a loss of power.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    UntilReboot,
+    OnDisk,
+}
+
+/// Follows no link, and does not wait as the opening of a named pipe would.
+fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let found = path.symlink_metadata()?;
     if found.is_symlink() {
-        Err(io::Error::other("it is a symbolic link"))
-    } else if !found.is_file() {
-        Err(io::Error::other("it is not a regular file"))
-    } else if found.uid() != uid {
-        Err(io::Error::other(format!("it belongs to user {}", found.uid())))
-    } else {
+        return Err(io::Error::other("it is a symbolic link"));
+    }
+    let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(file)
+}
+
+/// Opens anyone's file to read.
+pub fn open_to_read(path: &Path) -> io::Result<File> {
+    open_regular(path, File::options().read(true))
+}
+
+/// Opens a file of the user `uid` to read and write.
+pub fn open(path: &Path, uid: u32) -> io::Result<File> {
+    let opened = open_regular(path, File::options().read(true).write(true));
+    let owner = match &opened {
+        Ok(file) => file.metadata()?.uid(),
+        Err(_) => path.symlink_metadata()?.uid(),
+    };
+    if owner == uid || (opened.is_ok() && forced_owner(path) == Some(owner)) {
         opened
+    } else {
+        Err(io::Error::other(format!("it belongs to user {owner}")))
     }
 }
 
-/// As [`open`]. A missing file appears whole, with mode 0600, or not at all.
+/// Some network volumes give every file one owner, whoever makes it. This is that owner, beside `path`.
+fn forced_owner(path: &Path) -> Option<u32> {
+    let owner = draft(path, b"").ok()?.as_file().metadata().ok()?.uid();
+    (owner != os::uid()).then_some(owner)
+}
+
+/// A file with `content` and a temporary name, beside `path`.
 ///
 /// Every byte is written, which allocates it: touching a hole of a mapped file on a full tmpfs is SIGBUS.
-pub fn open_or_create(path: &Path, content: impl FnOnce() -> Vec<u8>) -> io::Result<File> {
-    match open(path, crate::os::uid()) {
+pub fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    // Only the kind of the error is kept, as its text would name the temporary file.
+    let made = tempfile::Builder::new().prefix(".snowflake-").tempfile_in(folder_of(path));
+    let mut draft = made.map_err(|cause| cause.kind())?;
+    draft.as_file_mut().write_all(content)?;
+    let_everyone_read(draft.as_file());
+    Ok(draft)
+}
+
+/// A volume that forces the owner often forces the mode too, and then that one stays.
+fn let_everyone_read(file: &File) {
+    if file.metadata().is_ok_and(|found| found.mode() & 0o777 != MODE) {
+        let _ = file.set_permissions(Permissions::from_mode(MODE));
+    }
+}
+
+/// Opens this user's file. A missing one appears whole, or not at all.
+pub fn open_or_create(
+    path: &Path,
+    durability: Durability,
+    content: impl FnOnce() -> Vec<u8>,
+) -> io::Result<File> {
+    match open(path, os::uid()) {
         Err(missing) if missing.kind() == ErrorKind::NotFound => {}
-        opened => return opened,
+        opened => return opened.inspect(let_everyone_read),
     }
-    let folder = path.parent().unwrap_or(path);
-    let mut draft =
-        tempfile::Builder::new().prefix(".snowflake-").tempfile_in(folder).map_err(|e| e.kind())?;
-    draft.as_file_mut().write_all(&content())?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
-        Ok(file) => File::open(folder).and_then(|folder| folder.sync_all()).map(|()| file),
-        Err(lost) if lost.error.kind() == ErrorKind::AlreadyExists => open(path, crate::os::uid()),
-        Err(failed) => Err(failed.error),
+    let draft = draft(path, &content())?;
+    if durability == Durability::OnDisk {
+        draft.as_file().sync_all()?;
     }
+    let file = match draft.persist_noclobber(path) {
+        Ok(file) => file,
+        Err(lost) if lost.error.kind() == ErrorKind::AlreadyExists => return open(path, os::uid()),
+        Err(failed) => return Err(failed.error),
+    };
+    if durability == Durability::OnDisk {
+        File::open(folder_of(path))?.sync_all()?;
+    }
+    Ok(file)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// What tells a file from every other on this kernel: its device and its inode.
+pub fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
 }
 
 /// Whether `path` still leads to `file`.
-pub fn is_at(file: &std::fs::Metadata, path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
+pub fn is_at(file: &Metadata, path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| identity(&found) == identity(file))
+}
+
+/// Removes `path`, unless another file than `file` has come to be there. One that is gone already is no error.
+pub fn remove(file: &Metadata, path: &Path) -> io::Result<()> {
+    if !is_at(file, path) {
+        return Ok(());
+    }
+    match std::fs::remove_file(path) {
+        Err(missing) if missing.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }

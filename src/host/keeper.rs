@@ -1,159 +1,203 @@
-//! The thread that touches files, so that no issuer has to: it opens the shared state, replaces it when it
-//! is lost, and keeps the mark ahead.
+//! The keeper: the thread that opens the state file, opens it again when it is lost, and decides the claims.
 
-use std::path::Path;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
-use super::mark::{self, Mark};
-use super::shared::Shared;
+use super::claim::Verdict;
+use super::handle::Opening;
+use super::node_locks::NodeLocks;
 use super::state::{Health, State};
-use super::tally::Event;
-use super::{Host, Task};
-use crate::error::Result;
-use crate::log::Level;
+use super::{Claim, HostHandle, Unavailable, history, mark_writer, succession};
+use crate::background::Task;
+use crate::error::{Result, Status};
 use crate::os;
-use crate::protocol::{CHECK_MS, Counter};
-
-/// The mark is moved to this far ahead of the IDs, once it is less than half as far.
-const MARK_LEAD_MS: u64 = 2000;
-
-/// A floor is waited out for a little longer than that. Any more means that the clock is behind.
-const MARK_HOLD_MS: u64 = MARK_LEAD_MS + 100;
+use crate::protocol::CHECK_MS;
 
 /// How often an idle keeper looks at its file, and a failing one tries again.
-const POLL_MS: u64 = 250;
+pub const POLL_MS: u64 = 250;
 
-pub fn run(host: &Host, task: &Task) {
-    let mut state = host.state.load_full();
-    let (mut running, mut retry_at) = (true, 0);
+/// How long callers wait while the keeper is in `runtime_dir`, which is in memory, and in `state_dir`, which is
+/// on a disk. The second is enough for what the kernel has cached.
+const RUNTIME_DIR_MS: u64 = 1000;
+const STATE_DIR_MS: u64 = 50;
+
+/// Tells callers whether waiting for the keeper would be waiting for a disk.
+#[derive(Default)]
+pub struct Progress {
+    /// The uptime at which the keeper's present step is overdue, or 0.
+    overdue_at: AtomicU64,
+    thread_id: AtomicI32,
+}
+
+impl Progress {
+    /// What a caller that needs the keeper can expect.
+    pub fn outlook(&self) -> Unavailable {
+        let is_overdue = (1..os::uptime_ms()).contains(&self.overdue_at.load(SeqCst));
+        if is_overdue && !self.is_runnable() { Unavailable::Stalled } else { Unavailable::Soon }
+    }
+
+    /// On a busy machine the keeper may be late only because it waits for a processor.
+    fn is_runnable(&self) -> bool {
+        let path = format!("/proc/self/task/{}/stat", self.thread_id.load(SeqCst));
+        std::fs::read_to_string(path).is_ok_and(|stat| stat.contains(") R "))
+    }
+
+    fn step<T>(&self, limit_ms: u64, work: impl FnOnce() -> T) -> T {
+        self.overdue_at.store(os::uptime_ms() + limit_ms, SeqCst);
+        let result = work();
+        self.overdue_at.store(0, SeqCst);
+        result
+    }
+}
+
+/// The thread's body.
+pub fn run(host: &HostHandle, task: &Task) {
+    host.keeper_progress.thread_id.store(rustix::thread::gettid().as_raw_nonzero().get(), SeqCst);
+    let mut keeper = Keeper::new(host);
     loop {
-        if os::uptime_ms() >= retry_at && !turn(host, &mut state) {
-            retry_at = os::uptime_ms() + POLL_MS;
-        }
-        if !running {
+        keeper.turn();
+        mark_writer::report_stall(host);
+        if !task.pause(POLL_MS) {
             return;
         }
-        running = task.pause(POLL_MS);
     }
 }
 
-/// False if something failed.
-fn turn(host: &Host, known: &mut Option<Arc<State>>) -> bool {
-    if known.as_ref().is_none_or(|state| state.health() != Health::Sound) {
-        known.iter().for_each(|old| old.replaced.store(true, SeqCst));
-        host.state.store(None);
-        match join(host, known.as_deref()) {
-            Ok(state) => *known = Some(Arc::new(state)),
+struct Keeper<'a> {
+    host: &'a HostHandle,
+    /// The last state file that was open, kept while its successor cannot be opened.
+    state: Option<Arc<State>>,
+    /// The nodes that [`HostHandle::node_locks`] holds.
+    locked: BTreeSet<u64>,
+    /// False while the locks are those of an earlier thread, which a parent process may share.
+    owns_locks: bool,
+    /// The uptime before which what has failed is not tried again.
+    retry_at: u64,
+}
+
+impl<'a> Keeper<'a> {
+    /// After a fork or a panic, goes on from what the handle has.
+    fn new(host: &'a HostHandle) -> Self {
+        let mut keeper = Self { host, state: None, locked: BTreeSet::new(), owns_locks: false, retry_at: 0 };
+        if let Opening::Open(state) = &**host.opening.load() {
+            keeper.locked =
+                host.claims.items().iter().filter_map(|claim| claim.granted_node(state)).collect();
+            keeper.state = Some(state.clone());
+        }
+        keeper
+    }
+
+    fn turn(&mut self) {
+        let may_retry = os::uptime_ms() >= self.retry_at;
+        if may_retry {
+            self.retry_at = os::uptime_ms() + POLL_MS;
+        }
+        let Some(state) = self.sound_state(may_retry) else { return };
+
+        let is_finished =
+            |claim: &Claim| claim.withdrawn.load(SeqCst) && !mark_writer::is_due(self.host, claim, &state);
+        if self.host.claims.items().iter().any(|claim| is_finished(claim)) {
+            self.host.claims.update(|claims| claims.retain(|claim| !is_finished(claim)));
+        }
+        let mut wanted_nodes = BTreeSet::new();
+        for claim in self.host.claims.items().iter() {
+            let Some(node) = claim.wanted_node(&state) else {
+                claim.decide(Verdict::Pending);
+                continue;
+            };
+            if claim.granted_node(&state) != Some(node) && (may_retry || claim.refusal(node).is_none()) {
+                self.decide(claim, &state, node);
+                // That took time, in which the file may have been cut short.
+                if state.health() != Health::Sound {
+                    return self.host.keeper.wake();
+                }
+            }
+            wanted_nodes.insert(node);
+        }
+        if !self.locked.is_subset(&wanted_nodes) {
+            let still_wanted = &self.locked & &wanted_nodes;
+            // If this fails, the old locks stay until the next turn.
+            let _ = self.host.keeper_progress.step(STATE_DIR_MS, || self.renew_locks(still_wanted));
+        }
+    }
+
+    /// The host's state file, opened now if need be.
+    fn sound_state(&mut self, may_retry: bool) -> Option<Arc<State>> {
+        let host = self.host;
+        match &**host.opening.load() {
+            Opening::Open(state) if state.health() == Health::Sound => return Some(state.clone()),
+            Opening::Open(state) => {
+                state.replaced.store(true, SeqCst);
+                host.opening.store(Arc::new(Opening::Pending));
+            }
+            Opening::Failed(_) if !may_retry => return None,
+            Opening::Failed(_) | Opening::Pending => {}
+        }
+        let limit_ms = RUNTIME_DIR_MS + host.config.layout.tick_ms;
+        match host.keeper_progress.step(limit_ms, || succession::open(&host.config, self.state.as_deref())) {
+            Ok(state) => {
+                let state = Arc::new(state);
+                host.opening.store(Arc::new(Opening::Open(state.clone())));
+                self.state = Some(state.clone());
+                Some(state)
+            }
             Err(error) => {
-                host.failure.store(Some(Arc::new(error)));
-                return false;
+                host.opening.store(Arc::new(Opening::Failed(error)));
+                None
             }
         }
-        host.state.store(known.clone());
-        host.failure.store(None);
-        host.missing_since.store(0, SeqCst);
-        host.wake();
-    }
-    let (Some(state), Some(dir)) = (known, &host.place.state_dir) else { return true };
-    let advanced = advance_mark(host, state, &mark::path(dir, &host.place.name));
-    host.writing_since.store(0, SeqCst);
-    advanced.map_err(|error| host.report(Event::MarkFailure, Level::Error, &error.message)).is_ok()
-}
-
-/// Opens the state file and lifts its floor above all that may have been issued without it.
-///
-/// The floor is worked out after the file is in place, so no pause between the two can make it stale.
-fn join(host: &Host, old: Option<&State>) -> Result<State> {
-    let place = &host.place;
-    let mut state = State::open(&place.state_path(), &place.layout)?;
-    let shared = state.shared();
-    let readable = old.filter(|old| old.health() == Health::Unlinked);
-    let parent = readable.map(State::shared).filter(|old| shared.inherit(old));
-    for counter in readable.map(State::counters).unwrap_or_default() {
-        counter.last.store(Counter::CLOSED, SeqCst);
     }
 
-    // Others may still be issuing from a file that we never saw. A new lease starts after theirs anyway.
-    if shared.born.load(SeqCst) == 0 && !place.is_leased() {
-        let now = os::now_ms();
-        // How far they may have borrowed. Where there is a mark, it covers more than a moment's worth.
-        let most = if place.state_dir.is_some() { CHECK_MS } else { MARK_LEAD_MS };
-        let lead = if parent.is_some() { 0 } else { place.borrow_ms.min(most) };
-        shared.bounds.raise_floor(now + CHECK_MS + lead, now + MARK_HOLD_MS);
-        shared.born.store(1, SeqCst);
-    }
-
-    if let Some(dir) = &place.state_dir {
-        consult_mark(shared, parent, dir, &mark::path(dir, &place.name))?;
-    }
-    if old.is_some() {
-        let path = place.state_path();
-        let message = format!("{} was deleted, damaged or reset; a new one starts above it", path.display());
-        shared.tally.report(Event::Replacement, Level::Warn, &message);
-    }
-    state.lease = place.lease.as_ref().map(|lease| shared.lease_slot(lease.key())).transpose()?;
-    Ok(state)
-}
-
-/// Lifts the floor above the mark, once for each state file, unless the parent accounts for that mark.
-fn consult_mark(shared: &Shared, parent: Option<&Shared>, dir: &Path, path: &Path) -> Result<()> {
-    let this_mark = os::hash(path.as_os_str().as_encoded_bytes());
-    let consulted = |shared: &Shared| shared.mark.consulted.load(SeqCst) == this_mark;
-    if consulted(shared) {
-        return Ok(());
-    }
-    // A disk must work at the start. Later, the parent's word is enough if it does not.
-    let ms = if parent.is_some_and(consulted) {
-        Mark::open(path).and_then(|mark| mark.read()).unwrap_or(0)
-    } else {
-        let mark = Mark::open(path)?;
-        mark.write(0)?;
-        mark.sync()?;
-        mark.read()?
-    };
-    // A keeper claims before it writes, so the claims are read after the mark.
-    let claimed = &shared.mark.claimed;
-    claimed.fetch_max(parent.map_or(0, |parent| parent.mark.claimed.load(SeqCst)), SeqCst);
-    if ms > claimed.load(SeqCst) {
-        shared.bounds.raise_floor(ms, os::now_ms() + MARK_HOLD_MS);
-        claimed.fetch_max(ms, SeqCst);
-    }
-    shared.mark.dir.set(dir.as_os_str().as_encoded_bytes());
-    shared.mark.consulted.store(this_mark, SeqCst);
-    Ok(())
-}
-
-pub fn mark_is_due(state: &State) -> bool {
-    let horizon = state.shared().bounds.horizon();
-    horizon != 0 && horizon.saturating_add(MARK_LEAD_MS / 2) > state.marked.load(SeqCst)
-}
-
-/// Every process's keeper comes here. The first writes and syncs, and the others find that done.
-fn advance_mark(host: &Host, state: &State, path: &Path) -> Result<()> {
-    let words = &state.shared().mark;
-    let target = state.shared().bounds.horizon().saturating_add(MARK_LEAD_MS);
-    if !mark_is_due(state) || state.health() != Health::Sound {
-        return Ok(());
-    }
-    host.writing_since.store(os::uptime_ms(), SeqCst);
-    words.claimed.fetch_max(target, SeqCst);
-    let synced = words.synced.load(SeqCst);
-
-    let mark = Mark::open(path)?;
-    let mut ms = mark.read()?;
-    if ms < target - MARK_LEAD_MS / 4 {
-        mark.write(target)?;
-        ms = target;
-    }
-    if ms != synced {
-        mark.sync()?;
-        // The disk may have taken long enough for the state to be cut short.
-        if state.health() != Health::Void {
-            words.synced.store(ms, SeqCst);
-            words.synced_at.store(os::uptime_ms(), SeqCst);
+    fn decide(&mut self, claim: &Claim, state: &Arc<State>, node: u64) {
+        let host = self.host;
+        let had_rival = claim.refusal(node).is_some_and(|error| error.status == Status::MachineIdInUse);
+        let mut outcome = host.keeper_progress.step(STATE_DIR_MS, || self.lock(node));
+        if outcome.is_ok() {
+            if had_rival {
+                // It may have been killed before its mark covered its last IDs.
+                let ms = host.config.unmarked_borrow_ms() + host.config.layout.tick_ms + CHECK_MS;
+                std::thread::sleep(Duration::from_millis(ms));
+            }
+            outcome =
+                host.keeper_progress.step(STATE_DIR_MS, || history::start_above(&host.config, state, node));
         }
+        claim.decide(match outcome {
+            Ok(()) => Verdict::Granted { node, state: Arc::downgrade(state) },
+            Err(error) => Verdict::Refused { node, error },
+        });
+        host.mark_writer.wake();
     }
-    state.marked.store(ms, SeqCst);
-    Ok(())
+
+    /// Makes sure that the process has the lock of `node`.
+    fn lock(&mut self, node: u64) -> Result<()> {
+        let locks = match self.host.node_locks.load_full() {
+            Some(locks) if self.owns_locks && locks.is_current() => locks,
+            _ => self.renew_locks(self.locked.clone())?,
+        };
+        if !self.locked.contains(&node) {
+            locks.acquire(node)?;
+            self.locked.insert(node);
+        }
+        Ok(())
+    }
+
+    /// Opens the folders again, carries the locks of `nodes` over, and drops the rest.
+    ///
+    /// Unlocking the old opening instead would also take the lock from a forked child that still issues.
+    fn renew_locks(&mut self, mut nodes: BTreeSet<u64>) -> Result<Arc<NodeLocks>> {
+        let locks = Arc::new(NodeLocks::open(&self.host.config)?);
+        if !self.host.node_locks.load().as_ref().is_some_and(|old| old.is_same_as(&locks)) {
+            // With a new `runtime_dir` we are another state file, which has to ask for each node again.
+            nodes.clear();
+            self.host.claims.items().iter().for_each(|claim| claim.decide(Verdict::Pending));
+        }
+        for &node in &nodes {
+            locks.lock(node)?;
+        }
+        self.host.node_locks.store(Some(locks.clone()));
+        (self.locked, self.owns_locks) = (nodes, true);
+        Ok(locks)
+    }
 }

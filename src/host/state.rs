@@ -1,6 +1,6 @@
-//! One process's mapping of a shared state file.
+//! One process's mapping of a state file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
@@ -8,15 +8,23 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::{ptr, slice};
 
-use super::file;
-use super::shared::{MAGIC, Shared, VERSION};
+use super::file::{self, Durability};
+use super::header::{Header, MAGIC, VERSION};
 use crate::error::{Error, Result, error};
 use crate::id::Layout;
 use crate::os;
 use crate::protocol::Counter;
 
+/// How often an opening tries again when it finds a file that it has to remove.
+const OPEN_ATTEMPTS: usize = 4;
+
+const READ_WRITE: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
+const ANONYMOUS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+
+/// What has become of a mapped file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
+    /// It is the host's state file.
     Sound,
     /// Deleted or moved, and still true about the past.
     Unlinked,
@@ -24,19 +32,13 @@ pub enum Health {
     Void,
 }
 
+/// A mapped state file, or the same words in private memory for an injected clock.
 pub struct State {
     base: *mut libc::c_void,
-    nodes: usize,
-    /// None for the private state of an injected clock.
+    layout: Layout,
     file: Option<(File, PathBuf)>,
-    /// See [`Memory::checked`](crate::protocol::Memory::checked).
-    pub checked: AtomicU64,
-    /// The uptime at which an issuer last found the file sound.
+    /// The uptime at which an issuer of this process last found the file sound.
     pub sound_at: AtomicU64,
-    /// The mark as this process last saw it on disk.
-    pub marked: AtomicU64,
-    /// The index of this host's [`LeaseSlot`](super::shared::LeaseSlot).
-    pub lease: Option<usize>,
     /// Set when generators outlive this mapping.
     pub replaced: AtomicBool,
 }
@@ -46,15 +48,7 @@ unsafe impl Send for State {}
 // SAFETY: as above.
 unsafe impl Sync for State {}
 
-/// The start of the names of one user's files for one ID space.
-pub fn name(uid: u32, layout: &Layout) -> String {
-    format!("snowflake-{uid}-{}", layout.space())
-}
-
-fn size(nodes: usize) -> usize {
-    size_of::<Shared>() + nodes * size_of::<Counter>()
-}
-
+/// The error for a state file, or its folder, that cannot be used.
 pub fn unusable(path: &Path, cause: io::Error) -> Error {
     error!(
         RuntimeDirUnusable,
@@ -65,35 +59,52 @@ pub fn unusable(path: &Path, cause: io::Error) -> Error {
     )
 }
 
+/// How many counters a state file of `layout` has.
+pub fn node_count(layout: &Layout) -> usize {
+    1 << layout.node_bits()
+}
+
+fn file_size(layout: &Layout) -> usize {
+    Header::counter_offset(node_count(layout))
+}
+
+/// The last Unix millisecond of the tick of `id`, if it is an ID that `node` can have made.
+pub fn time_of(id: u64, node: u64, layout: &Layout) -> Option<u64> {
+    let tick = layout.tick_of(id);
+    let is_plausible = id != 0 && tick <= layout.max_tick() && layout.split(id).node as u64 == node;
+    is_plausible.then(|| layout.span(tick).1)
+}
+
 impl State {
     /// Opens the file at `path`. One that is missing or cannot be trusted is made anew.
     pub fn open(path: &Path, layout: &Layout) -> Result<Self> {
-        let content = || {
-            let mut bytes = Shared::first_bytes();
-            bytes.resize(size(1 << layout.node_bits()), 0);
-            bytes
-        };
-        let attempt = || {
-            let file = file::open_or_create(path, content)?;
-            let found = file.metadata()?;
-            let state = Self::trust(file, path, layout)?;
-            // If this removes a rival's good file instead, that is a deletion like any other.
-            if state.is_none() && file::is_at(&found, path) {
-                fs::remove_file(path)?;
-            }
-            state.ok_or(io::Error::new(ErrorKind::NotFound, "it keeps being replaced"))
-        };
-        let mut result = attempt();
-        for _ in 0..3 {
-            if result.as_ref().is_err_and(|cause: &io::Error| cause.kind() == ErrorKind::NotFound) {
-                result = attempt();
+        for _ in 0..OPEN_ATTEMPTS {
+            match Self::open_or_remove(path, layout) {
+                Ok(Some(state)) => return Ok(state),
+                Ok(None) => {}
+                // Another process removed the file at that moment, unless it is the folder that is missing.
+                Err(cause)
+                    if cause.kind() == ErrorKind::NotFound && path.parent().is_some_and(Path::exists) => {}
+                Err(cause) => return Err(unusable(path, cause)),
             }
         }
-        result.map_err(|cause| unusable(path, cause))
+        Err(unusable(path, io::Error::other("it keeps being replaced")))
+    }
+
+    fn open_or_remove(path: &Path, layout: &Layout) -> io::Result<Option<Self>> {
+        let content = || Header::new_file(node_count(layout), 0);
+        let file = file::open_or_create(path, Durability::UntilReboot, content)?;
+        let found = file.metadata()?;
+        let state = Self::map_if_sound(file, path, layout)?;
+        if state.is_none() {
+            // Should this remove a good file that has just come, that is a deletion like any other.
+            file::remove(&found, path)?;
+        }
+        Ok(state)
     }
 
     /// Maps `file`, unless it is damaged, superseded or from another boot.
-    pub fn trust(file: File, path: &Path, layout: &Layout) -> io::Result<Option<Self>> {
+    pub fn map_if_sound(file: File, path: &Path, layout: &Layout) -> io::Result<Option<Self>> {
         let mut words = [[0; 8]; 3];
         file.read_at(words.as_flattened_mut(), 0)?;
         let [magic, version, boot] = words.map(u64::from_ne_bytes);
@@ -101,83 +112,99 @@ impl State {
             let cause = format!("it has format {version}, from a newer snowflake; upgrade this one");
             return Err(io::Error::other(cause));
         }
+        let this_boot = os::boot();
+        if boot != this_boot && boot != 0 && this_boot != 0 {
+            return Ok(None);
+        }
         let state = Self::map(Some((file, path.into())), layout)?;
-        let this_boot = boot == 0 || [0, boot].contains(&os::boot());
-        let plausible = |(node, counter): (usize, &Counter)| match counter.last.load(SeqCst) {
-            0 => true,
-            id => layout.tick_of(id) <= layout.max_tick() && layout.split(id).node as usize == node,
+        let is_plausible = |(counter, node): (&Counter, u64)| {
+            let last = counter.last.load(SeqCst);
+            last == 0 || time_of(last, node, layout).is_some()
         };
-        let sound = this_boot
-            && state.health() == Health::Sound
-            && state.counters().iter().enumerate().all(plausible);
-        Ok(sound.then_some(state))
+        let is_sound = state.health() == Health::Sound && state.counters().iter().zip(0..).all(is_plausible);
+        Ok(is_sound.then_some(state))
     }
 
+    /// Counters that no other process sees.
     pub fn private(layout: &Layout) -> Result<Self> {
         Self::map(None, layout).map_err(|cause| error!(Internal, "cannot allocate the state: {cause}"))
     }
 
     fn map(file: Option<(File, PathBuf)>, layout: &Layout) -> io::Result<Self> {
-        let nodes = 1 << layout.node_bits();
-        let (flags, fd) =
-            file.as_ref().map_or((ANONYMOUS, -1), |(file, _)| (libc::MAP_SHARED, file.as_raw_fd()));
+        let (flags, fd) = match &file {
+            Some((file, _)) => (libc::MAP_SHARED, file.as_raw_fd()),
+            None => (ANONYMOUS, -1),
+        };
         // SAFETY: the kernel picks an unused address.
-        let base = unsafe { libc::mmap(ptr::null_mut(), size(nodes), READ_WRITE, flags, fd, 0) };
+        let base = unsafe { libc::mmap(ptr::null_mut(), file_size(layout), READ_WRITE, flags, fd, 0) };
         if base == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        let (checked, sound_at, marked, replaced) = Default::default();
-        Ok(Self { base, nodes, file, checked, sound_at, marked, lease: None, replaced })
+        Ok(Self {
+            base,
+            layout: *layout,
+            file,
+            sound_at: AtomicU64::new(0),
+            replaced: AtomicBool::new(false),
+        })
     }
 
-    pub fn shared(&self) -> &Shared {
-        // SAFETY: the mapping is page-aligned and large enough, and any bytes are a valid `Shared`.
+    /// The words that belong to no single node.
+    pub fn header(&self) -> &Header {
+        // SAFETY: the mapping is page-aligned and large enough, and any bytes are a valid `Header`.
         unsafe { &*self.base.cast() }
     }
 
+    /// Each node's words, by node.
     pub fn counters(&self) -> &[Counter] {
         // SAFETY: as above; the header's size is a multiple of a counter's alignment.
-        unsafe { slice::from_raw_parts(self.base.byte_add(size_of::<Shared>()).cast(), self.nodes) }
-    }
-
-    pub fn health(&self) -> Health {
-        let Some((file, path)) = &self.file else { return Health::Sound };
-        // The length comes first: reading past the end of a mapped file is SIGBUS.
-        let whole = file.metadata().ok().filter(|found| found.len() == size(self.nodes) as u64);
-        let shared = self.shared();
-        match whole.filter(|_| shared.is_intact()) {
-            None => Health::Void,
-            Some(found) if file::is_at(&found, path) && shared.heir.load(SeqCst) == 0 => Health::Sound,
-            Some(_) => Health::Unlinked,
+        unsafe {
+            slice::from_raw_parts(self.base.byte_add(size_of::<Header>()).cast(), node_count(&self.layout))
         }
     }
 
-    pub fn is_at_its_path(&self) -> bool {
-        self.file
-            .as_ref()
-            .is_some_and(|(file, path)| file.metadata().is_ok_and(|found| file::is_at(&found, path)))
+    /// The words of one node of the layout.
+    pub fn counter(&self, node: u64) -> &Counter {
+        &self.counters()[node as usize]
+    }
+
+    /// The last Unix millisecond of the tick of a node's last ID, if it has one.
+    pub fn last_time(&self, node: u64) -> Option<u64> {
+        time_of(self.counter(node).last_id()?, node, &self.layout)
+    }
+
+    /// Looks at the file, in two system calls.
+    pub fn health(&self) -> Health {
+        let Some((file, path)) = &self.file else { return Health::Sound };
+        let Ok(found) = file.metadata() else { return Health::Void };
+        // The length comes first: reading past the end of a mapped file is SIGBUS.
+        if found.len() != file_size(&self.layout) as u64 || !self.header().is_intact() {
+            Health::Void
+        } else if file::is_at(&found, path) && self.header().successor.load(SeqCst) == 0 {
+            Health::Sound
+        } else {
+            Health::Unlinked
+        }
     }
 
     /// The file opened once more, for a lock of its own. None if it is no longer in its place.
-    #[cfg(feature = "redis")]
     pub fn reopen(&self) -> Option<File> {
-        file::open(&self.file.as_ref()?.1, os::uid()).ok().filter(|_| self.health() == Health::Sound)
+        let (_, path) = self.file.as_ref()?;
+        let file = file::open(path, os::uid()).ok()?;
+        (self.health() == Health::Sound).then_some(file)
     }
 }
 
-const READ_WRITE: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
-const ANONYMOUS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-
 impl Drop for State {
     fn drop(&mut self) {
-        // SAFETY: the range is ours. A generator's fast path may still point into a replaced file, so there
-        // the addresses stay, backed by zeros that match no tick.
-        unsafe {
-            if *self.replaced.get_mut() {
-                libc::mmap(self.base, size(self.nodes), READ_WRITE, ANONYMOUS | libc::MAP_FIXED, -1, 0);
-            } else {
-                libc::munmap(self.base, size(self.nodes));
-            }
+        let size = file_size(&self.layout);
+        if *self.replaced.get_mut() {
+            // A generator's fast path may still point here. So the addresses stay, with zeros that match no tick.
+            // SAFETY: the range is ours.
+            unsafe { libc::mmap(self.base, size, READ_WRITE, ANONYMOUS | libc::MAP_FIXED, -1, 0) };
+        } else {
+            // SAFETY: the range is ours, and nothing points into it any more.
+            unsafe { libc::munmap(self.base, size) };
         }
     }
 }

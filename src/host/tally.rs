@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::error::{Error, Status};
 use crate::log::{self, Level};
 use crate::os;
+use crate::stats::Stats;
 
 /// One line of each kind in this long, for the whole host.
 const QUIET_MS: u64 = 10_000;
 
-/// The numbers are positions in the shared state. Errors follow from [`ERRORS`] on, by status.
+/// Something that is counted. Its number is its position in the state file, and never changes.
 #[derive(Clone, Copy)]
 pub enum Event {
     Borrow = 0,
@@ -19,55 +20,79 @@ pub enum Event {
     MarkFailure = 4,
     LeaseFailure = 5,
     Replacement = 6,
+    DroppedInboundId = 7,
 }
 
-const ERRORS: usize = 16;
+/// Each event's name in [`Stats`].
+const EVENT_NAMES: [(Event, &str); 8] = [
+    (Event::Borrow, "borrowed_ticks"),
+    (Event::Wait, "waits"),
+    (Event::Rollback, "rollbacks"),
+    (Event::Fallback, "request_fallbacks"),
+    (Event::DroppedInboundId, "inbound_ids_dropped"),
+    (Event::MarkFailure, "mark_failures"),
+    (Event::LeaseFailure, "lease_failures"),
+    (Event::Replacement, "state_replacements"),
+];
 
+/// Refusals are counted from this position on, by status.
+const FIRST_REFUSAL: usize = 16;
+const POSITIONS: usize = 48;
+
+/// The counts. In a state file they are the whole host's.
 #[repr(C)]
 pub struct Tally {
-    counts: [AtomicU64; 48],
-    /// The uptime of each kind's last line.
-    logged: [AtomicU64; 48],
+    counts: [AtomicU64; POSITIONS],
+    /// For each count, the uptime from which it may be logged again.
+    quiet_until: [AtomicU64; POSITIONS],
 }
 
 impl Tally {
+    /// All counts at 0.
     pub const fn new() -> Self {
-        Self { counts: [const { AtomicU64::new(0) }; 48], logged: [const { AtomicU64::new(0) }; 48] }
+        Self {
+            counts: [const { AtomicU64::new(0) }; POSITIONS],
+            quiet_until: [const { AtomicU64::new(0) }; POSITIONS],
+        }
     }
 
+    /// Counts an event.
     pub fn count(&self, event: Event) {
         self.counts[event as usize].fetch_add(1, Relaxed);
     }
 
+    /// Counts an event, and logs `message` unless one of its kind was logged a moment ago.
     pub fn report(&self, event: Event, level: Level, message: &str) {
         self.count(event);
-        self.log(event as usize, level, message);
-    }
-
-    /// Counts an ID refused. The caller gets the error too, so only a server's log needs the line.
-    pub fn refuse(&self, error: &Error) {
-        let index = ERRORS + error.status as usize;
-        self.counts[index].fetch_add(1, Relaxed);
-        if log::is_collected() {
-            self.log(index, Level::Error, &format!("refusing IDs ({}): {error}", error.status.code()));
-        }
-    }
-
-    fn log(&self, index: usize, level: Level, message: &str) {
-        let now = os::uptime_ms() + QUIET_MS;
-        let due = |last: u64| (now.abs_diff(last) >= QUIET_MS).then_some(now);
-        if self.logged[index].fetch_update(Relaxed, Relaxed, due).is_ok() {
+        if self.may_log(event as usize) {
             log::write(level, message);
         }
     }
 
-    pub fn events(&self, event: Event) -> u64 {
-        self.counts[event as usize].load(Relaxed)
+    /// Counts a refused call. The caller gets the error too, so only a server's log needs the line.
+    pub fn refuse(&self, error: &Error) {
+        let position = FIRST_REFUSAL + error.status as usize;
+        self.counts[position].fetch_add(1, Relaxed);
+        if log::is_collected() && self.may_log(position) {
+            log::write(Level::Error, &format!("refusing IDs ({}): {error}", error.status.code()));
+        }
     }
 
-    /// How often each code that can refuse an ID has done so.
-    pub fn errors(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let count = |status: Status| self.counts[ERRORS + status as usize].load(Relaxed);
-        Status::REFUSALS.into_iter().map(move |status| (status.code(), count(status)))
+    fn may_log(&self, position: usize) -> bool {
+        let next = os::uptime_ms() + QUIET_MS;
+        // A time that is too far ahead comes from a process with another idea of uptime.
+        let renew_if_over = |quiet_until: u64| (next.abs_diff(quiet_until) >= QUIET_MS).then_some(next);
+        self.quiet_until[position].fetch_update(Relaxed, Relaxed, renew_if_over).is_ok()
+    }
+
+    /// Adds every count to `stats`.
+    pub fn add_to(&self, stats: &mut Stats) {
+        for (event, name) in EVENT_NAMES {
+            stats.number(name, self.counts[event as usize].load(Relaxed));
+        }
+        for status in Status::REFUSALS {
+            let count = self.counts[FIRST_REFUSAL + status as usize].load(Relaxed);
+            stats.number(&format!("errors.{}", status.code()), count);
+        }
     }
 }

@@ -1,12 +1,8 @@
 //! The `redis` option. No message here repeats the URL, which may hold a password.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::SeqCst;
-
-use redis::{ConnectionAddr, IntoConnectionInfo};
 
 use crate::error::{Result, ensure, error};
-use crate::host::shared::LeaseSlot;
 use crate::id::Layout;
 use crate::options::Options;
 use crate::os;
@@ -41,29 +37,8 @@ impl Config {
                 "redis.url is not set. If it comes from os.getenv, name the variable in nginx's env directive"
             )
         })?;
-        // A bare #, ? or / in a password would make its start pass for the host and port, which we do show.
-        let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['#', '?', '/']));
-        let misread = after_host.is_some_and(|(host, rest)| !host.is_empty() && rest.contains('@'));
-        let info = url.into_connection_info().ok().filter(|_| !misread).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "redis.url must be redis://[user:password@]host[:port][/db], the same with rediss://, or \
-                 unix:///path[?db=N]; percent-encode the password, or use password_file"
-            )
-        })?;
         let ca_file = options.text("redis.ca_file").map(PathBuf::from);
-        match info.addr() {
-            ConnectionAddr::TcpTls { insecure, .. } => {
-                ensure!(
-                    !insecure,
-                    InvalidArgument,
-                    "redis.url cannot turn verification off: set redis.ca_file"
-                );
-            }
-            _ => {
-                ensure!(ca_file.is_none(), InvalidArgument, "redis.ca_file needs a rediss:// URL");
-            }
-        }
+        let (address, database) = read_url(url, ca_file.is_some())?;
 
         let label = |name, default: String| {
             let label = options.text(name).map_or(default, String::from);
@@ -75,8 +50,8 @@ impl Config {
         let range = read_range(options, layout)?;
         Ok(Self {
             url: url.into(),
-            address: format!("{}/{}", info.addr(), info.redis_settings().db()),
-            database: info.redis_settings().db(),
+            address,
+            database,
             password_file: options.text("redis.password_file").map(PathBuf::from),
             ca_file,
             pool: label("redis.pool", "default".into())?,
@@ -102,17 +77,41 @@ impl Config {
     pub(super) fn period_ms(&self) -> u64 {
         RENEW_MS.min(self.ttl_ms / 4)
     }
+}
 
-    /// Whether a start has waited long enough. It does not wait for a Redis that is known to be failing.
-    pub(crate) fn is_settled(&self, slot: &LeaseSlot) -> bool {
-        let calls = slot.calls.load(SeqCst);
-        match (self.watches, slot.refused.load(SeqCst) != 0) {
-            (false, _) => slot.remaining_ms() > 0 || calls > 0 && !slot.problem.get().is_empty(),
-            (true, false) => calls > 0,
-            // The other host may be this one before a crash, which takes three silent renewals to tell.
-            (true, true) => calls * self.period_ms() > 4 * RENEW_MS,
+/// The address as it may be shown, and the database.
+#[cfg(feature = "redis")]
+fn read_url(url: &str, has_ca_file: bool) -> Result<(String, i64)> {
+    use redis::{ConnectionAddr, IntoConnectionInfo};
+
+    // A bare #, ? or / in a password would make its start pass for the host and port, which we do show.
+    let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['#', '?', '/']));
+    let misread = after_host.is_some_and(|(host, rest)| !host.is_empty() && rest.contains('@'));
+    let info = url.into_connection_info().ok().filter(|_| !misread).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "redis.url must be redis://[user:password@]host[:port][/db], the same with rediss://, or \
+                 unix:///path[?db=N]; percent-encode the password, or use password_file"
+        )
+    })?;
+    match info.addr() {
+        ConnectionAddr::TcpTls { insecure, .. } => {
+            ensure!(!insecure, InvalidArgument, "redis.url cannot turn verification off: set redis.ca_file");
+        }
+        _ => {
+            ensure!(!has_ca_file, InvalidArgument, "redis.ca_file needs a rediss:// URL");
         }
     }
+
+    Ok((format!("{}/{}", info.addr(), info.redis_settings().db()), info.redis_settings().db()))
+}
+
+#[cfg(not(feature = "redis"))]
+fn read_url(_: &str, _: bool) -> Result<(String, i64)> {
+    Err(error!(
+        InvalidArgument,
+        "redis is set, but this snowflake was built without the Cargo feature \"redis\""
+    ))
 }
 
 fn read_range(options: &Options, layout: &Layout) -> Result<(u64, u64)> {

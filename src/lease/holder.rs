@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::Lease;
 use super::config::{Config, RENEW_MS};
 use super::pool::{Pool, Reply};
+use crate::background::Task;
 use crate::error::Result;
+use crate::host::lease_slot::LeaseSlot;
 use crate::host::lock::Presence;
-use crate::host::shared::LeaseSlot;
 use crate::host::state::{Health, State};
 use crate::host::tally::Event;
-use crate::host::{Host, Task};
 use crate::log::{self, Level};
 use crate::os;
 use crate::protocol::Ticket;
@@ -23,8 +24,8 @@ struct Seat<'a> {
     presence: Option<Presence>,
 }
 
-pub fn run(host: &Host, task: &Task) {
-    let Some(config) = &host.place.lease else { return };
+pub fn run(lease: &Lease, task: &Task) {
+    let Lease { config, host, .. } = lease;
     let mut pool = Pool::new(config);
     let mut seat: Option<Seat> = None;
     // Whoever called last goes first next time, so that a host keeps one connection.
@@ -37,7 +38,7 @@ pub fn run(host: &Host, task: &Task) {
         }
         let mut pause = RENEW_MS / 4;
         if let Some(seat) = &seat {
-            host.leasing_pid.store(std::process::id(), SeqCst);
+            lease.joined_file.store(seat.state.header().id.load(SeqCst), SeqCst);
             let urgent = arrived && seat.slot().remaining_ms() == 0;
             let leading = left_due == Some(seat.slot().due.load(SeqCst));
             let grace = if leading { 0 } else { config.period_ms() / 4 };
@@ -59,7 +60,7 @@ pub fn run(host: &Host, task: &Task) {
 
 impl<'a> Seat<'a> {
     fn take(config: &'a Config, state: Arc<State>, pool: &Pool) -> Option<Self> {
-        let index = state.lease?;
+        let index = state.header().leases.index_for(config.key()).ok()?;
         let presence = Presence::new(state.reopen()?, index);
         let seat = Self { config, state, index, presence };
         seat.slot().pool.set(pool.to_string());
@@ -68,7 +69,7 @@ impl<'a> Seat<'a> {
     }
 
     fn slot(&self) -> &LeaseSlot {
-        &self.state.shared().leases[self.index]
+        &self.state.header().leases.0[self.index]
     }
 
     /// 0 if the next call is ours, else the milliseconds until it may be. With no `grace` it is ours.
@@ -86,7 +87,7 @@ impl<'a> Seat<'a> {
     /// Returns when the next call is due, unless the state was lost meanwhile.
     fn call(&self, pool: &mut Pool) -> Option<u64> {
         let ticket = self.slot().grant.ticket(os::random());
-        let reply = pool.ask(ticket.token, self.state.shared().id.load(SeqCst), ticket.range());
+        let reply = pool.ask(ticket.token, self.state.header().id.load(SeqCst), ticket.range());
         (self.state.health() == Health::Sound).then(|| {
             self.heed(ticket, reply, pool);
             self.slot().due.load(SeqCst)
@@ -94,7 +95,7 @@ impl<'a> Seat<'a> {
     }
 
     fn heed(&self, ticket: Ticket, reply: Result<Reply>, pool: &Pool) {
-        let (shared, slot, name) = (self.state.shared(), self.slot(), &self.config.name);
+        let (shared, slot, name) = (self.state.header(), self.slot(), &self.config.name);
         let held = ticket.range().map(|range| range.machine);
         let problem = match reply {
             Ok(Reply::Granted(range, after)) => {
@@ -156,7 +157,7 @@ impl<'a> Seat<'a> {
         if !(slot.grant.range().is_some() && pool.ping().is_ok() && last()) {
             return;
         }
-        let closed = slot.grant.close(&self.state.shared().bounds, os::random());
+        let closed = slot.grant.close(&self.state.header().bounds, os::random());
         slot.due.store(0, SeqCst);
         // A new file may have inherited the lease before we closed it here.
         if let Some((token, used)) = closed.filter(|_| self.state.health() == Health::Sound) {

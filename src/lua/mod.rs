@@ -1,17 +1,104 @@
 //! The module `snowflake_native`: for Lua 5.3 and 5.4, what `lua/snowflake/ffi.lua` is for LuaJIT.
+//!
+//! `lua/snowflake/native.lua` describes its functions.
 
-mod raw;
+mod stack;
+mod userdata;
 
 use mlua::UserDataRefMut;
+use mlua::ffi::lua_CFunction;
 use mlua::prelude::*;
 
 use crate::error::{Result, error};
 use crate::id::{self, Codec};
 use crate::options::Options;
-use crate::{Generator, Wait, os};
-use raw::generator;
+use crate::{Call, Generator, Start, os};
+use userdata::{Owned, with};
 
-impl LuaUserData for Wait {}
+/// How many IDs one `take` adds to a list at most.
+const PART: u64 = 4096;
+
+/// The most room that a new list gets in advance, whatever it is asked for.
+const MOST_ROOM: u32 = 1 << 20;
+
+impl LuaUserData for Call {}
+
+#[mlua::lua_module(skip_memory_check)]
+fn snowflake_native(lua: &Lua) -> LuaResult<LuaTable> {
+    let module = table_of(lua, &stack::ISSUERS)?;
+    module.set("abi", crate::ffi::sf_abi() as i32)?;
+    module.set("from_text", table_of(lua, &stack::readers::<stack::Text>())?)?;
+    module.set("from_int64", table_of(lua, &stack::readers::<stack::Integer>())?)?;
+    module.set("from_float", table_of(lua, &stack::readers::<stack::Float>())?)?;
+    export_generator(lua, &module)?;
+    export_codec(lua, &module)?;
+    Ok(module)
+}
+
+fn export_generator(lua: &Lua, module: &LuaTable) -> LuaResult<()> {
+    export(lua, module, "create", |_, list: Vec<LuaString>| {
+        let generator = Generator::new(&options(&list)?)?;
+        let codec = *generator.codec();
+        Ok((Owned(generator), Owned(codec)))
+    })?;
+    export(lua, module, "start", |lua, handle: LuaValue| {
+        with(lua, &handle, |generator: &Generator| generator.start(Start::Cold))?;
+        Ok(true)
+    })?;
+    export(lua, module, "ready", |lua, (handle, now): (LuaValue, Option<f64>)| {
+        with(lua, &handle, |generator: &Generator| generator.ready(now))?;
+        Ok(true)
+    })?;
+    export(lua, module, "stats", |lua, (handle, now, prometheus): (LuaValue, Option<f64>, bool)| {
+        let stats = with(lua, &handle, |generator: &Generator| generator.stats(now))?;
+        Ok(if prometheus { stats.metrics() } else { stats.lines() })
+    })?;
+    export(lua, module, "new_call", |lua, count: u32| {
+        Ok((Call::new(count.into()), lua.create_table_with_capacity(count.min(MOST_ROOM) as usize, 0)))
+    })?;
+    export(lua, module, "take", take)
+}
+
+/// The generator, the call, the injected time, the list, its length, and whether it holds text.
+type TakeArguments = (LuaValue, UserDataRefMut<Call>, Option<f64>, LuaTable, u32, bool);
+
+fn take(
+    lua: &Lua,
+    (handle, mut call, now, list, filled, as_text): TakeArguments,
+) -> Result<LuaResult<usize>> {
+    let call = &mut *call;
+    let mut ids = vec![0; call.wanted.min(PART) as usize];
+    let (count, format) = with(lua, &handle, |generator: &Generator| {
+        Ok((generator.take(call, &mut ids, now)?, generator.codec().format))
+    })?;
+    Ok(stack::append(lua, list, filled, &ids[..count], as_text.then_some(format)).map(|()| count))
+}
+
+fn export_codec(lua: &Lua, module: &LuaTable) -> LuaResult<()> {
+    let codec_in = |lua: &Lua, value: &LuaValue| with(lua, value, |codec: &Codec| Ok(*codec));
+    export(lua, module, "new_codec", move |lua, (base, list): (LuaValue, Vec<LuaString>)| {
+        let base = if base.is_nil() { Codec::DEFAULT } else { codec_in(lua, &base)? };
+        base.with(&options(&list)?, os::now_ms()).map(Owned)
+    })?;
+    export(lua, module, "range", move |lua, (codec, from, to): (LuaValue, LuaString, LuaString)| {
+        let codec = codec_in(lua, &codec)?;
+        let (lowest, highest) = codec.range(&utf8("from", &from)?, &utf8("to", &to)?)?;
+        Ok((codec.text(lowest), codec.text(highest)))
+    })?;
+    export(lua, module, "ordinal", |_, name: Option<LuaString>| match name {
+        Some(name) => id::ordinal(&utf8("name", &name)?),
+        None => id::ordinal(&os::host_name()),
+    })
+}
+
+fn table_of(lua: &Lua, functions: &[(&str, lua_CFunction)]) -> LuaResult<LuaTable> {
+    let table = lua.create_table()?;
+    for &(name, function) in functions {
+        // SAFETY: each follows Lua's calling convention, and checks its arguments.
+        table.set(name, unsafe { lua.create_c_function(function) }?)?;
+    }
+    Ok(table)
+}
 
 /// Adds a function whose failure is `nil, message, code`.
 fn export<A: FromLuaMulti, R: IntoLuaMulti>(
@@ -23,65 +110,20 @@ fn export<A: FromLuaMulti, R: IntoLuaMulti>(
     let function = lua.create_function(move |lua, arguments| match body(lua, arguments) {
         Ok(results) => results.into_lua_multi(lua),
         Err(error) => (LuaNil, error.message, error.status.code()).into_lua_multi(lua),
-    });
-    module.set(name, function?)
+    })?;
+    module.set(name, function)
 }
 
 fn utf8(name: &str, text: &LuaString) -> Result<String> {
     Ok(text.to_str().map_err(|_| error!(InvalidArgument, "{name} is not UTF-8"))?.to_owned())
 }
 
+/// Reads names and values in turn.
 fn options(list: &[LuaString]) -> Result<Options> {
-    let pair = |pair: &[LuaString]| {
+    let read_pair = |pair: &[LuaString]| {
         let name = utf8("an option's name", &pair[0])?;
-        utf8(&name, &pair[1]).map(|value| (name, value))
+        let value = utf8(&name, &pair[1])?;
+        Ok((name, value))
     };
-    list.chunks_exact(2).map(pair).collect()
-}
-
-#[mlua::lua_module(skip_memory_check)]
-fn snowflake_native(lua: &Lua) -> LuaResult<LuaTable> {
-    let module = &lua.create_table()?;
-    module.set("abi", crate::ffi::sf_abi() as i32)?;
-    for (name, function) in raw::FUNCTIONS {
-        // SAFETY: each follows Lua's calling convention.
-        module.set(name, unsafe { lua.create_c_function(function) }?)?;
-    }
-
-    export(lua, module, "create", |_, list: Vec<LuaString>| {
-        let generator = Generator::new(&options(&list)?)?;
-        let codec = *generator.codec();
-        Ok((generator, codec))
-    })?;
-    export(lua, module, "start", |_, this| generator(&this)?.start().map(|()| true))?;
-    export(lua, module, "ready", |_, (this, now)| generator(&this)?.ready(now).map(|()| true))?;
-    export(lua, module, "stats", |_, (this, now, prometheus): (_, _, bool)| {
-        generator(&this)?.stats(now).map(|stats| if prometheus { stats.metrics() } else { stats.lines() })
-    })?;
-
-    export(lua, module, "new_list", |lua, count| Ok(lua.create_table_with_capacity(count, 0)))?;
-    export(lua, module, "new_wait", |_, ()| Ok(Wait::default()))?;
-    export(lua, module, "pause", |_, ()| {
-        os::nap();
-        Ok(())
-    })?;
-    type Attempt = (LuaValue, UserDataRefMut<Wait>, Option<f64>, LuaTable, usize, usize, bool);
-    export(lua, module, "attempt", |lua, (this, mut wait, now, list, filled, count, text): Attempt| {
-        let mut ids = vec![0; count.saturating_sub(filled).min(4096)];
-        let made = generator(&this)?.attempt(&mut ids, now, &mut wait)?;
-        let format = text.then_some(generator(&this)?.codec().format);
-        Ok(raw::append(lua, list, filled, &ids[..made], format).map(|()| filled + made))
-    })?;
-
-    export(lua, module, "new_codec", |_, (base, list): (Option<Codec>, Vec<LuaString>)| {
-        base.unwrap_or_default().with(&options(&list)?, os::now_ms())
-    })?;
-    export(lua, module, "range", |_, (codec, from, to): (Codec, LuaString, LuaString)| {
-        let (lowest, highest) = codec.range(&utf8("from", &from)?, &utf8("to", &to)?)?;
-        Ok((codec.text(lowest), codec.text(highest)))
-    })?;
-    export(lua, module, "ordinal", |_, name: Option<LuaString>| {
-        id::ordinal(&name.map_or_else(|| Ok(os::host_name()), |name| utf8("name", &name))?)
-    })?;
-    Ok(module.clone())
+    list.chunks_exact(2).map(read_pair).collect()
 }

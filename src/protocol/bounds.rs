@@ -1,57 +1,23 @@
-//! The span of time that a state file's IDs lie in, in Unix milliseconds.
+//! The span of time that all IDs of a state file lie in, in Unix milliseconds.
 
+use super::{Floor, SHORT_WAIT_MS};
 use crate::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// How far past its last look at the file a process may issue.
 pub const CHECK_MS: u64 = 10;
 
-/// The longest hold: a lease may start this far ahead of a clock that Redis accepts.
-pub const HOLD_MS: u64 = 5100;
-
-/// A hold shorter than this is waited for inside a call.
-pub const SHORT_HOLD_MS: u64 = 50;
-
+/// Every ID of the file is after the floor, and none is after the horizon.
 #[repr(C)]
 #[derive(Default)]
 pub struct Bounds {
-    /// Everything up to here may have been issued elsewhere: before a reboot, from a deleted file, by the
-    /// previous holder of a lease.
-    floor: AtomicU64,
-    /// Until this time issuers wait for the clock to reach the floor, rather than run ahead of it.
-    hold: AtomicU64,
-    /// Nothing later has been issued. It is raised before use, so the mark, a new file and the next holder
-    /// of a lease can all start from it.
+    /// The floor of every node: from a deleted file, or from the previous holder of a lease.
+    pub floor: Floor,
+    /// Raised before it is used, so that a new file and the next holder of a lease can start from it.
     horizon: AtomicU64,
 }
 
 impl Bounds {
-    pub fn floor(&self) -> u64 {
-        self.floor.load(SeqCst)
-    }
-
-    /// Issuers wait for the clock to pass the new floor, but no longer than until `patience`.
-    pub fn raise_floor(&self, floor: u64, patience: u64) {
-        if floor > self.floor() {
-            self.hold.fetch_max(floor.saturating_add(1).min(patience), SeqCst);
-            self.floor.fetch_max(floor, SeqCst);
-        }
-    }
-
-    /// Starts above a deleted file. A lead that is more than borrowing goes on, as it did there.
-    pub fn inherit(&self, old: &Self, now: u64) {
-        let (floor, soon) = (old.seal(), now + SHORT_HOLD_MS - 1);
-        self.raise_floor(floor, if floor < soon { soon } else { old.hold.load(SeqCst) });
-    }
-
-    /// How much of the hold is left. A clock that goes far back ends it.
-    pub fn hold_left(&self, now: u64) -> Option<u64> {
-        self.hold.load(SeqCst).checked_sub(now).filter(|left| (1..=HOLD_MS).contains(left))
-    }
-
-    pub fn end_hold(&self) {
-        self.hold.store(0, SeqCst);
-    }
-
+    /// A time that no ID of the file is past.
     pub fn horizon(&self) -> u64 {
         self.horizon.load(SeqCst)
     }
@@ -59,15 +25,30 @@ impl Bounds {
     /// Announces IDs up to `horizon`. The issuer *then* checks its file and its lease.
     pub fn announce(&self, horizon: u64) {
         self.horizon.fetch_max(horizon, SeqCst);
-        // A hold that IDs have passed must not come back with a step of the clock.
-        let _ = self.hold.fetch_update(SeqCst, SeqCst, |hold| (1..=horizon).contains(&hold).then_some(0));
+        // Otherwise a step back of the clock would revive a wait that IDs have already passed.
+        self.floor.end_wait(horizon);
     }
 
-    /// Where a successor must start, read *after* the file was unlinked or the lease closed.
+    /// Where a successor must start. Call it *after* the file was unlinked or the lease closed.
     ///
-    /// This writes, so that it and [`Self::announce`] are ordered: either this sees the announcement, or
-    /// the issuer sees what happened before this.
+    /// It reads by writing, so that it and [`Self::announce`] are ordered: either this sees the
+    /// announcement, or the issuer sees what happened before this.
     pub fn seal(&self) -> u64 {
-        self.horizon.fetch_add(0, SeqCst).max(self.floor())
+        self.horizon.fetch_add(0, SeqCst).max(self.floor.time())
+    }
+
+    /// Puts every node above all that a deleted file has issued or still may.
+    pub fn start_above(&self, old: &Self, now: u64) {
+        self.floor.inherit(&old.floor);
+        // A horizon that is further ahead comes from a clock that went back. IDs ran ahead there, and go on.
+        let end = old.seal();
+        let latest_wait = if end < now + SHORT_WAIT_MS - 1 { end + 1 } else { 0 };
+        self.floor.raise(end, latest_wait);
+    }
+
+    /// Goes on from a deleted file whose counters have been handed over one by one.
+    pub fn continue_from(&self, old: &Self) {
+        self.horizon.fetch_max(old.seal(), SeqCst);
+        self.floor.inherit(&old.floor);
     }
 }

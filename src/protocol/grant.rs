@@ -1,6 +1,7 @@
 //! A host's side of a lease: which machine ID it may use, and until when.
 
-use super::bounds::{Bounds, HOLD_MS};
+use super::Bounds;
+use super::floor::LONGEST_WAIT_MS;
 use crate::atomic::{AtomicU64, Ordering::SeqCst};
 
 const OPEN: u64 = 1 << 63;
@@ -62,7 +63,7 @@ impl Grant {
 
     /// Opens or extends the range, which starts after `after`. False if the reply is stale.
     pub fn accept(&self, ticket: Ticket, range: Range, after: u64, bounds: &Bounds, now: u64) -> bool {
-        bounds.raise_floor(after, now + HOLD_MS);
+        bounds.floor.raise(after, now + LONGEST_WAIT_MS);
         self.word.compare_exchange(ticket.word, range.pack(), SeqCst, SeqCst).is_ok()
     }
 

@@ -5,24 +5,28 @@ use crate::atomic::{AtomicU64, Ordering::SeqCst};
 use crate::id::Layout;
 use crate::id::step::{self, Policy, Position, Step};
 
-/// What one generator brings to a claim.
+/// The settings with which one generator takes IDs.
 #[derive(Clone, Copy, Debug)]
 pub struct Issuer {
     pub layout: Layout,
     pub policy: Policy,
-    /// The node, less the machine ID if that is leased.
+    /// The node, with 0 in place of a machine ID that is leased.
     pub node: u64,
     /// Issue nothing up to this Unix millisecond.
     pub after: u64,
+    /// Whether a tick's sequence starts at [`step::spread`], and not at 0.
     pub spread: bool,
 }
 
-/// The words that a claim works on.
+/// The words that an issuer works on.
 pub struct Memory<'a> {
     pub bounds: &'a Bounds,
-    pub counters: &'a [Counter],
+    /// The node that the process has claimed, and its counter.
+    pub node: u64,
+    pub counter: &'a Counter,
+    /// None if the machine ID is set by hand.
     pub grant: Option<&'a Grant>,
-    /// This process's own: the time that it has announced and then found the file still linked.
+    /// The issuer's own word: the horizon that it last announced before it found the file still in place.
     pub checked: &'a AtomicU64,
 }
 
@@ -31,136 +35,166 @@ pub struct Memory<'a> {
 pub struct Run {
     pub first: u64,
     pub count: u64,
-    pub node: u64,
     /// Whether it opens a tick that the clock has not reached.
     pub borrowed: bool,
     /// By how many milliseconds the clock has just gone back.
     pub went_back: Option<u64>,
 }
 
+/// Why there is no ID right now. Each number is in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// The sequence and the borrowing are spent.
     Spent,
-    /// The floor is this many milliseconds away.
-    Held(u64),
-    /// The clock is this many milliseconds behind.
+    /// Issuers wait this much longer for the clock to pass the floor.
+    BelowFloor(u64),
+    /// The clock is steady, but earlier settings let the node run this far ahead of it.
+    RanAhead(u64),
+    /// The clock is this far behind.
     Backwards(u64),
+    /// The clock is outside the layout's lifetime.
     OutOfRange,
+    /// The host has no lease.
     Unleased,
-    /// The ID would fall after the lease's range.
+    /// The ID would fall after the end of the lease.
     Expired,
-    /// Another host has our hand-set machine ID.
-    InUse,
-    Unlinked,
+    /// The file has been replaced, or the lease is for another node by now. New [`Memory`] is on its way.
+    Outdated,
 }
 
-/// A claim worked out from one reading of the words.
+/// A run worked out from one reading of the words. It counts only if they still stand so.
 pub struct Plan {
-    pub run: Run,
-    range: Option<Range>,
+    run: Run,
+    lease: Option<Range>,
     last: u64,
-    clock: (u64, u64),
+    clock: u64,
+    next_clock: u64,
 }
 
 impl Issuer {
-    /// Takes between one and `want` IDs. `now` is the precise clock; `linked` looks at the file.
-    pub fn claim(
+    /// Takes between one and `want` IDs. `now` reads the precise clock. `in_place` looks at the file.
+    pub fn take(
         &self,
         memory: &Memory,
         want: u64,
         now: impl Fn() -> u64,
-        linked: impl Fn() -> bool,
+        in_place: impl Fn() -> bool,
     ) -> Result<Run, Refusal> {
+        // A round fails only because another process has moved on, so somebody always succeeds.
         loop {
-            let Plan { run, range, last, clock } = self.plan(memory, want, &now)?;
-            self.reach(memory, run.first, &linked)?;
-            let counter = &memory.counters[run.node as usize];
-            // A step that fails means that another process has moved on, so somebody always does.
-            if memory.grant.and_then(Grant::range) == range
-                && (clock.0 == clock.1
-                    || counter.clock.compare_exchange(clock.0, clock.1, SeqCst, SeqCst).is_ok())
-                && counter.last.compare_exchange(last, run.first + run.count - 1, SeqCst, SeqCst).is_ok()
-            {
-                return Ok(run);
+            let plan = self.plan(memory, want, &now)?;
+            self.announce(memory, plan.run.first, &in_place)?;
+            if Self::commit(memory, &plan) {
+                return Ok(plan.run);
             }
         }
     }
 
-    /// Announces the tick of `id`, then makes sure that nobody has replaced the file.
-    pub fn reach(&self, memory: &Memory, id: u64, linked: impl Fn() -> bool) -> Result<(), Refusal> {
-        let (_, end) = self.layout.span(self.layout.tick_of(id));
-        if end > memory.checked.load(SeqCst) {
-            let horizon = end + CHECK_MS - CHECK_MS % self.layout.tick_ms;
-            memory.bounds.announce(horizon);
-            if !linked() {
-                return Err(Refusal::Unlinked);
-            }
-            memory.checked.fetch_max(horizon, SeqCst);
+    /// The whole node, given the lease that the host holds, if its machine ID is leased.
+    pub fn node_under(&self, lease: Option<Range>) -> u64 {
+        match lease {
+            Some(lease) => self.node | (lease.machine << self.layout.worker_bits),
+            None => self.node,
         }
-        Ok(())
     }
 
-    /// The node, and the range that its machine ID is leased for.
-    pub fn node(&self, memory: &Memory) -> Result<(u64, Option<Range>), Refusal> {
-        let range = memory.grant.map(|grant| grant.range().ok_or(Refusal::Unleased)).transpose()?;
-        Ok((self.node | range.map_or(0, |range| range.machine << self.layout.worker_bits), range))
-    }
-
-    /// What a claim would take now. Writes nothing.
+    /// What [`Self::take`] would give now. Writes nothing.
     pub fn plan(&self, memory: &Memory, want: u64, now: impl Fn() -> u64) -> Result<Plan, Refusal> {
-        let layout = &self.layout;
-        let (node, range) = self.node(memory)?;
-        let counter = memory.counters.get(node as usize).ok_or(Refusal::Unleased)?;
-        let (last, clock, floor) =
-            (counter.last.load(SeqCst), counter.clock.load(SeqCst), memory.bounds.floor());
-
-        if last == Counter::CLOSED {
-            return Err(Refusal::Unlinked);
+        let (layout, counter) = (&self.layout, memory.counter);
+        let lease = match memory.grant {
+            Some(grant) => Some(grant.range().ok_or(Refusal::Unleased)?),
+            None => None,
+        };
+        let last = counter.last.load(SeqCst);
+        let clock = counter.clock.load(SeqCst);
+        let floor = memory.bounds.floor.time().max(counter.floor.time()).max(self.after);
+        if last == Counter::CLOSED || self.node_under(lease) != memory.node {
+            return Err(Refusal::Outdated);
         }
 
-        // The clock is read last, so a word that is ahead of it is no race: the clock went back.
+        // The clock is read after the words. So a word that is ahead of it is no race: the clock went back.
         let now_ms = now();
         let now =
             layout.tick_at(now_ms).filter(|&now| now <= layout.max_tick()).ok_or(Refusal::OutOfRange)?;
 
-        let sequence = last & layout.max_sequence();
-        let mut position =
-            Position { tick: layout.tick_of(last), spent: sequence == layout.max_sequence(), clock };
-        if let Some(tick) = layout.tick_at(floor.max(self.after)).filter(|&tick| tick >= position.tick) {
-            position = Position { tick, spent: true, clock };
-            let lead = tick.saturating_sub(now);
-            if let Some(left) = memory.bounds.hold_left(now_ms)
-                && lead > self.policy.borrow
-                && lead <= self.policy.rollback + left.div_ceil(layout.tick_ms)
-            {
-                return Err(Refusal::Held(left));
+        let last_sequence = last & layout.max_sequence();
+        let floor_tick = layout.tick_at(floor).filter(|&tick| tick >= layout.tick_of(last));
+        let position = match floor_tick {
+            Some(tick) => {
+                self.check_floor(memory, tick.saturating_sub(now), now_ms)?;
+                Position { tick, spent: true, clock }
             }
-        }
+            None => {
+                Position { tick: layout.tick_of(last), spent: last_sequence == layout.max_sequence(), clock }
+            }
+        };
 
         let (tick, next_clock) = match step::step(position, now, self.policy) {
-            Step::Issue { tick, .. } if tick > layout.max_tick() => return Err(Refusal::OutOfRange),
             Step::Issue { tick, clock } => (tick, clock),
             Step::Wait => return Err(Refusal::Spent),
-            Step::Refuse { behind } => return Err(Refusal::Backwards(behind.saturating_mul(layout.tick_ms))),
+            Step::Refuse { behind } => {
+                let ms = behind.saturating_mul(layout.tick_ms);
+                let steady = floor_tick.is_none() && now >= clock;
+                return Err(if steady { Refusal::RanAhead(ms) } else { Refusal::Backwards(ms) });
+            }
         };
-        if range.is_some_and(|range| layout.span(tick).1 > range.until) {
+        if tick > layout.max_tick() {
+            return Err(Refusal::OutOfRange);
+        }
+        if lease.is_some_and(|lease| layout.span(tick).1 > lease.until) {
             return Err(Refusal::Expired);
         }
 
-        let opens = tick > position.tick;
-        let sequence = match (opens, self.spread) {
-            (false, _) => sequence + 1,
+        let opens_tick = tick > position.tick;
+        let sequence = match (opens_tick, self.spread) {
+            (false, _) => last_sequence + 1,
             (true, false) => 0,
             (true, true) => step::spread(last, tick, layout.max_sequence()),
         };
         let run = Run {
-            first: layout.join(tick, node, sequence),
+            first: layout.join(tick, memory.node, sequence),
             count: want.min(layout.max_sequence() - sequence + 1),
-            node,
-            borrowed: opens && tick > now,
+            borrowed: opens_tick && tick > now,
             went_back: (now < clock).then(|| (clock - now).saturating_mul(layout.tick_ms)),
         };
-        Ok(Plan { run, range, last, clock: (clock, next_clock) })
+        Ok(Plan { run, lease, last, clock, next_clock })
+    }
+
+    /// Refuses while issuers wait for a floor that is `lead` ticks ahead of the clock.
+    fn check_floor(&self, memory: &Memory, lead: u64, now_ms: u64) -> Result<(), Refusal> {
+        let wait = memory.bounds.floor.wait_left(now_ms).max(memory.counter.floor.wait_left(now_ms));
+        let Some(wait_ms) = wait else { return Ok(()) };
+        let can_borrow = lead <= self.policy.borrow;
+        let waiting_helps = lead <= self.policy.rollback + wait_ms.div_ceil(self.layout.tick_ms);
+        if waiting_helps && !can_borrow { Err(Refusal::BelowFloor(wait_ms)) } else { Ok(()) }
+    }
+
+    /// Raises the horizon over the tick of `id`, and then makes sure that nobody has replaced the file.
+    fn announce(&self, memory: &Memory, id: u64, in_place: impl Fn() -> bool) -> Result<(), Refusal> {
+        let (_, tick_end) = self.layout.span(self.layout.tick_of(id));
+        if tick_end <= memory.checked.load(SeqCst) {
+            return Ok(());
+        }
+        // Whole ticks only, or a successor would skip a long tick that nobody has used.
+        let horizon = tick_end + CHECK_MS - CHECK_MS % self.layout.tick_ms;
+        memory.bounds.announce(horizon);
+        if !in_place() {
+            return Err(Refusal::Outdated);
+        }
+        memory.checked.fetch_max(horizon, SeqCst);
+        Ok(())
+    }
+
+    /// Takes the plan's IDs. False if a word has changed since the plan read it.
+    fn commit(memory: &Memory, plan: &Plan) -> bool {
+        let counter = memory.counter;
+        let swap = |word: &AtomicU64, from, to| word.compare_exchange(from, to, SeqCst, SeqCst).is_ok();
+        if memory.grant.and_then(Grant::range) != plan.lease {
+            return false;
+        }
+        if plan.next_clock != plan.clock && !swap(&counter.clock, plan.clock, plan.next_clock) {
+            return false;
+        }
+        swap(&counter.last, plan.last, plan.run.first + plan.run.count - 1)
     }
 }

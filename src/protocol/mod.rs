@@ -6,10 +6,12 @@
 
 mod bounds;
 mod counter;
+mod floor;
 mod grant;
 mod issuer;
 
-pub use bounds::{Bounds, CHECK_MS, SHORT_HOLD_MS};
+pub use bounds::{Bounds, CHECK_MS};
 pub use counter::{Counter, Miss};
+pub use floor::{Floor, SHORT_WAIT_MS};
 pub use grant::{Grant, Range, Ticket};
 pub use issuer::{Issuer, Memory, Refusal, Run};

@@ -6,15 +6,17 @@ use std::path::Path;
 use clap::Args;
 use serde_json::{Map, Value, json};
 use snowflake::error::Error;
-use snowflake::host::inspect::{self, Found};
-use snowflake::id::{Layout, time};
-use snowflake::options::Options;
+use snowflake::id::{Layout, Space, time};
+use snowflake::inspect::{self, MarkOutcome, StateFile};
 use snowflake::stats::{self, Stats};
-use snowflake::{Generator, os};
+use snowflake::{Generator, Start};
 
 use crate::output::{self, Out, note};
 use crate::pool::PoolArgs;
 use crate::{CodecArgs, Outcome, usage};
+
+/// How many IDs `next` asks for at a time.
+const BATCH: usize = 1024;
 
 #[derive(Args)]
 struct Runtime {
@@ -25,7 +27,7 @@ struct Runtime {
 
 #[derive(Args)]
 pub struct Next {
-    /// Machine and worker together. No other host, and no other user of this one, may use it
+    /// Machine and worker together. No other host may use it
     #[arg(long, value_name = "N")]
     node: u64,
     /// How many IDs to make
@@ -38,6 +40,9 @@ pub struct Next {
     /// The folder of the mark, or "false" for none [default: /var/lib/snowflake, else /var/tmp]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<String>,
+    /// As root, share the counters of this user, such as nginx's workers
+    #[arg(long, value_name = "USER[:GROUP]")]
+    user: Option<String>,
 }
 
 #[derive(Args)]
@@ -67,10 +72,24 @@ impl Next {
     pub fn run(self, out: &mut Out) -> Outcome {
         let more = [
             ("node_id", Some(self.node.to_string())),
-            ("runtime_dir", Some(self.runtime.dir.clone())),
+            ("runtime_dir", Some(self.runtime.dir)),
             ("state_dir", self.state_dir),
+            ("user", self.user),
         ];
-        next(&self.codec.options(more), self.runtime.dir.as_ref(), self.count, out)
+        let generator = Generator::new(&self.codec.options(more))?;
+        generator.start(Start::Cold)?;
+
+        let mut batch = [0; BATCH];
+        let mut left = self.count;
+        while left > 0 {
+            let ids = &mut batch[..left.min(BATCH as u64) as usize];
+            generator.fill(ids)?;
+            for &id in &*ids {
+                writeln!(out, "{}", generator.codec().text(id as u64))?;
+            }
+            left -= ids.len() as u64;
+        }
+        Ok(true)
     }
 }
 
@@ -90,39 +109,30 @@ impl Reset {
     }
 }
 
-fn next(options: &Options, runtime_dir: &Path, count: u64, out: &mut Out) -> Outcome {
-    let generator = Generator::new(options)?;
-    generator.start()?;
-    let codec = generator.codec();
-    let apart = |found: &&Found| found.uid != os::uid() && found.layout.space() == codec.layout.space();
-    if let Some(Found { uid, .. }) = inspect::find(runtime_dir)?.iter().find(apart) {
-        note!(
-            "user {uid} has counters of its own: IDs can repeat if it uses this node, unless you run as it"
-        );
+/// Does `work` on each state file, or on those of one layout. One that fails does not stop the others.
+fn each_state(
+    runtime_dir: &Path,
+    only: Option<Layout>,
+    mut work: impl FnMut(&StateFile) -> Outcome,
+) -> Outcome {
+    let mut files = inspect::find(runtime_dir)?;
+    if let Some(layout) = only {
+        files.retain(|file| Space::of(file.layout()) == Space::of(&layout));
     }
-    let mut batch = [0; 1024];
-    for done in (0..count).step_by(batch.len()) {
-        let ids = &mut batch[..(count - done).min(1024) as usize];
-        generator.fill(ids)?;
-        ids.iter().try_for_each(|&id| writeln!(out, "{}", codec.text(id as u64)))?;
-    }
-    Ok(true)
-}
-
-/// Does `work` on each state file. One that fails does not stop the others.
-fn each_state(runtime_dir: &Path, only: Option<Layout>, mut work: impl FnMut(&Found) -> Outcome) -> Outcome {
-    let mut found = inspect::find(runtime_dir)?;
-    found.retain(|found| only.is_none_or(|layout| layout.space() == found.layout.space()));
-    if found.is_empty() {
+    if files.is_empty() {
         note!(
             "no state in {}: run as the workers' user or as root, with their --runtime-dir",
             runtime_dir.display()
         );
+        return Ok(false);
     }
-    let mut well = !found.is_empty();
-    for found in &found {
-        well &= work(found)
-            .or_else(|error| error.downcast::<Error>().map(|error| note!("{error}")).map(|()| false))?;
+    let mut well = true;
+    for file in &files {
+        if let Err(error) = work(file) {
+            // Only the library's errors are about this file. One in writing the output ends the command.
+            note!("{}", error.downcast::<Error>()?);
+            well = false;
+        }
     }
     Ok(well)
 }
@@ -137,26 +147,37 @@ fn figures(stats: Stats) -> Map<String, Value> {
 }
 
 fn status(runtime_dir: &Path, json: bool, out: &mut Out) -> Outcome {
-    each_state(runtime_dir, None, |found| {
-        let (host, leases) = found.stats()?;
-        let mut state = json!({ "state": found.path.to_string_lossy(), "uid": found.uid });
-        let shown = |(name, value): &(String, Value)| json || !name.starts_with("errors.") || *value != 0;
-        figures(host).into_iter().filter(shown).for_each(|(name, value)| state[name] = value);
-        state["leases"] = leases.into_iter().map(figures).collect();
-        output::report(&state, json, out)?;
+    each_state(runtime_dir, None, |file| {
+        let (host, leases) = file.stats()?;
+        let mut report = json!({ "state": file.path().to_string_lossy(), "uid": file.uid() });
+        for (name, value) in figures(host) {
+            let is_clutter = name.starts_with("errors.") && value == 0;
+            if json || !is_clutter {
+                report[name] = value;
+            }
+        }
+        report["leases"] = leases.into_iter().map(figures).collect();
+        output::report(&report, json, out)?;
         Ok(true)
     })
 }
 
 fn reset(runtime_dir: &Path, only: Option<Layout>, force: bool, out: &mut Out) -> Outcome {
-    let well = each_state(runtime_dir, only, |found| {
-        let risk = found.ahead()?.map_or("no time ahead is at risk".into(), |(from, to)| {
-            format!("IDs from {} to {} may repeat earlier ones", time::format(from), time::format(to))
-        });
-        if force {
-            found.reset()?;
+    let well = each_state(runtime_dir, only, |file| {
+        let risk = match file.span_ahead()? {
+            Some((from, to)) => {
+                format!("IDs from {} to {} may repeat earlier ones", time::format(from), time::format(to))
+            }
+            None => "no time ahead is at risk".into(),
+        };
+        if force && let MarkOutcome::OutOfSight(mark) = file.reset()? {
+            note!(
+                "this command cannot see the mark {}, as under systemd's PrivateTmp. The workers remove it \
+                 themselves: have them running before the next reboot",
+                mark.display()
+            );
         }
-        writeln!(out, "{} {}: {risk}", if force { "reset" } else { "would reset" }, found.path.display())?;
+        writeln!(out, "{} {}: {risk}", if force { "reset" } else { "would reset" }, file.path().display())?;
         Ok(true)
     })?;
     out.flush()?;

@@ -1,0 +1,251 @@
+//! Background threads that take no signals, outlive a panic, come back after a fork, and never hold up an exit
+//! for long.
+//!
+//! Nothing here takes a lock that another thread could hold, since a forked child would find it held for ever.
+
+use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use crate::error::{Result, error};
+use crate::log::{self, Level};
+use crate::os;
+use crate::user::User;
+
+/// How long exit waits for the last mark and the release of a lease.
+const EXIT_MS: u64 = 1000;
+
+/// How long a thread rests after a panic.
+const RESTART_MS: u64 = 1000;
+
+/// A list that is replaced as a whole, so that reading and changing it need no lock.
+pub struct List<T>(ArcSwapOption<Vec<T>>);
+
+impl<T: Clone> List<T> {
+    /// An empty list.
+    pub const fn new() -> Self {
+        Self(ArcSwapOption::const_empty())
+    }
+
+    /// The items as they are now.
+    pub fn items(&self) -> Arc<Vec<T>> {
+        self.0.load_full().unwrap_or_default()
+    }
+
+    /// Applies `change` to a copy, which then replaces the list. It is called again if another thread was first.
+    pub fn update(&self, change: impl Fn(&mut Vec<T>)) {
+        self.0.rcu(|items| {
+            let mut items = items.as_deref().cloned().unwrap_or_default();
+            change(&mut items);
+            Some(Arc::new(items))
+        });
+    }
+}
+
+/// A thread's side of its [`Background`].
+pub struct Task {
+    stopping: AtomicBool,
+    /// A forked child inherits this value, but not the thread.
+    pid: u32,
+    /// Only the process that started the thread touches this: once to set it, and once at exit.
+    handle: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Task {
+    /// Sleeps until woken or for `ms`. False once the thread should wind up.
+    pub fn pause(&self, ms: u64) -> bool {
+        if !self.stopping.load(SeqCst) {
+            thread::park_timeout(Duration::from_millis(ms));
+        }
+        !self.stopping.load(SeqCst)
+    }
+
+    fn is_running(&self) -> bool {
+        let is_unfinished =
+            |handle: &Option<JoinHandle<()>>| handle.as_ref().is_some_and(|it| !it.is_finished());
+        self.pid == process::id() && self.handle.lock().is_ok_and(|handle| is_unfinished(&handle))
+    }
+}
+
+#[derive(Clone)]
+struct Started {
+    task: Arc<Task>,
+    thread: Thread,
+}
+
+impl Started {
+    fn stop(&self) {
+        self.task.stopping.store(true, SeqCst);
+        self.thread.unpark();
+    }
+}
+
+/// Every thread that the exit hook has to wait for.
+static THREADS: List<Started> = List::new();
+
+/// The owner's side of a background thread.
+#[derive(Default)]
+pub struct Background {
+    /// The process that the thread runs in, or 0.
+    pid: AtomicU32,
+    started: ArcSwapOption<Started>,
+}
+
+impl Background {
+    /// Runs `work` on a thread, unless this process has started one already. The thread opens files as `user`.
+    pub fn ensure<T: Send + Sync + 'static>(
+        &self,
+        name: &'static str,
+        user: Option<&User>,
+        owner: &Arc<T>,
+        work: fn(&T, &Task),
+    ) -> Result<()> {
+        let pid = process::id();
+        if self.pid.swap(pid, SeqCst) == pid {
+            return Ok(());
+        }
+        let task = Arc::new(Task { stopping: AtomicBool::new(false), pid, handle: Mutex::new(None) });
+        let (own_task, user, owner) = (task.clone(), user.cloned(), owner.clone());
+        let run = move || {
+            user.iter().for_each(User::assume);
+            run_through_panics(name, &own_task, || work(&owner, &own_task));
+        };
+        let handle =
+            without_signals(|| thread::Builder::new().name(name.into()).spawn(run)).map_err(|cause| {
+                self.pid.store(0, SeqCst);
+                error!(Internal, "cannot start a thread ({cause}): raise the limit on processes")
+            })?;
+
+        let started = Started { thread: handle.thread().clone(), task };
+        if let Ok(mut place) = started.task.handle.lock() {
+            *place = Some(handle);
+        }
+        register_for_exit(&started);
+        self.started.store(Some(Arc::new(started)));
+        // A call of `wake` in the meantime found no thread.
+        self.wake();
+        Ok(())
+    }
+
+    /// Ends the thread's present or next [`Task::pause`].
+    pub fn wake(&self) {
+        if let Some(started) = &*self.started.load() {
+            started.thread.unpark();
+        }
+    }
+
+    /// Asks the thread to wind up, and does not wait for it.
+    pub fn stop(&self) {
+        if let Some(started) = &*self.started.load() {
+            started.stop();
+        }
+    }
+}
+
+fn run_through_panics(name: &str, task: &Task, work: impl Fn()) {
+    while catch_unwind(AssertUnwindSafe(&work)).is_err() {
+        log::write(
+            Level::Error,
+            &format!("the thread {name} met a bug and starts again: see standard error"),
+        );
+        if !task.pause(RESTART_MS) {
+            return;
+        }
+    }
+}
+
+/// A thread inherits its creator's signal mask, and would otherwise swallow signals meant for nginx.
+fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+    let result = work();
+    let _ = before.and_then(|before| before.thread_set_mask());
+    result
+}
+
+fn register_for_exit(started: &Started) {
+    static HOOKED: AtomicBool = AtomicBool::new(false);
+    if !HOOKED.swap(true, SeqCst) {
+        // SAFETY: the library is never unloaded, so the function is still there at exit.
+        unsafe { libc::atexit(finish_at_exit) };
+    }
+    THREADS.update(|threads| {
+        // The handle of a parent's thread must never be dropped: it names no thread of this process.
+        threads.retain(|other| other.task.pid != started.task.pid || other.task.is_running());
+        threads.push(started.clone());
+    });
+}
+
+extern "C" fn finish_at_exit() {
+    let threads = THREADS.items();
+    let ours = || threads.iter().filter(|started| started.task.pid == process::id());
+    ours().for_each(Started::stop);
+    if os::wait_until(EXIT_MS, || !ours().any(|started| started.task.is_running())) {
+        for handle in ours().filter_map(|started| started.task.handle.lock().ok()?.take()) {
+            let _ = handle.join();
+        }
+    }
+    log::flush();
+}
+
+/// Something that has background threads.
+pub trait HasThreads {
+    /// Asks them all to wind up.
+    fn stop_threads(&self);
+}
+
+/// Keeps the threads of a `T` running until it is dropped. The `T` cannot do that itself, as its own threads
+/// keep it alive.
+pub struct Running<T: HasThreads>(Arc<T>);
+
+impl<T: HasThreads> Deref for Running<T> {
+    type Target = Arc<T>;
+
+    fn deref(&self) -> &Arc<T> {
+        &self.0
+    }
+}
+
+impl<T: HasThreads> Drop for Running<T> {
+    fn drop(&mut self) {
+        self.0.stop_threads();
+    }
+}
+
+impl<T: HasThreads> List<Weak<Running<T>>> {
+    /// Lets generators with equal settings share threads: gives the running value that `is_same` as `fresh`,
+    /// or else lists `fresh` and gives that.
+    pub fn share(&self, fresh: T, is_same: impl Fn(&T, &T) -> bool) -> Arc<Running<T>> {
+        let listed = self.items();
+        if let Some(found) = listed.iter().filter_map(Weak::upgrade).find(|it| is_same(it, &fresh)) {
+            return found;
+        }
+        let running = Arc::new(Running(Arc::new(fresh)));
+        self.update(|list| {
+            list.retain(|item| item.strong_count() > 0);
+            list.push(Arc::downgrade(&running));
+        });
+        running
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_panics_starts_again() {
+        fn work(starts: &AtomicU32, _: &Task) {
+            assert!(starts.fetch_add(1, SeqCst) > 0, "the first start fails, for the test");
+        }
+        let starts = Arc::new(AtomicU32::new(0));
+        Background::default().ensure("test", None, &starts, work).unwrap();
+        assert!(os::wait_until(60_000, || starts.load(SeqCst) == 2));
+    }
+}

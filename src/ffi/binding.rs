@@ -1,0 +1,173 @@
+//! The private interface of `lua/snowflake/ffi.lua`: calls that never block an event loop.
+//!
+//! It is not in `snowflake.h`, and may change in any release. The conventions of that header hold here too.
+
+use std::ffi::{c_char, c_long};
+
+use super::codec::decode;
+use super::generator::{array, write_generator};
+use super::{guard, lend, options, required};
+use crate::error::Status;
+use crate::id::{Codec, Description, Parts, text::Text};
+use crate::{Call, Generator, Start, log};
+
+/// Changes whenever a function or a type of `src/ffi/` does.
+#[repr(C)]
+pub enum Abi {
+    AbiVersion = 2,
+}
+
+/// The `SF_ABI_VERSION` that the library was built with. A binding checks it before anything else.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_abi() -> Abi {
+    Abi::AbiVersion
+}
+
+/// The first half of `sf_new`: checks the options, and touches no file.
+///
+/// With the option "now" set to "injected", the generator keeps private state, and takes its time from the `now`
+/// arguments below, in Unix milliseconds. Otherwise they are ignored.
+///
+/// # Safety
+/// As for `sf_new`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_create(
+    options: *const *const c_char,
+    generator: Option<&mut *mut Generator>,
+) -> Status {
+    // SAFETY: the caller's promise.
+    write_generator(generator, || Generator::new(&unsafe { self::options(options) }?))
+}
+
+/// The second half of `sf_new`. With `while_serving` it waits only for a moment. After a failure the generator
+/// keeps trying in the background.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_start(generator: Option<&Generator>, while_serving: bool) -> Status {
+    let start = if while_serving { Start::WhileServing } else { Start::Cold };
+    guard(|| required("generator", generator)?.start(start))
+}
+
+/// What nginx's master calls in place of `sf_start`.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_prepare_for_workers(generator: Option<&Generator>) -> Status {
+    guard(|| required("generator", generator).map(Generator::prepare_for_workers))
+}
+
+/// A time that the caller keeps up to date, laid out as the start of nginx's `ngx_time_t`.
+#[repr(C)]
+pub struct CachedTime {
+    seconds: c_long,
+    milliseconds: usize,
+}
+
+/// A number that changes whenever the cached time does.
+pub(super) fn low_bits(cached: Option<&&CachedTime>) -> u32 {
+    match cached {
+        Some(time) => ((time.seconds as u32) << 10) | time.milliseconds as u32,
+        None => 0,
+    }
+}
+
+/// The next ID, or -1 if that needs `sf_take`. No ID is older than `cached`, which may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_try_next(generator: Option<&Generator>, cached: Option<&&CachedTime>) -> i64 {
+    match generator.and_then(|generator| generator.try_next(low_bits(cached))) {
+        Some(id) => id as i64,
+        None => -1,
+    }
+}
+
+/// The same, written into `text`. Returns the length, or 0 if there is no ID.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_try_text(
+    generator: Option<&Generator>,
+    cached: Option<&&CachedTime>,
+    text: Option<&mut Text>,
+) -> i32 {
+    let (Some(generator), Some(text)) = (generator, text) else { return 0 };
+    match generator.try_next(low_bits(cached)) {
+        Some(id) => text.write(generator.codec().format, id) as i32,
+        None => 0,
+    }
+}
+
+/// Puts the next part of the call's IDs at the start of `ids`, and their number in `taken`. See `Generator::take`.
+///
+/// # Safety
+/// `ids` has room for `room` IDs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sf_take(
+    generator: Option<&Generator>,
+    call: Option<&mut Call>,
+    now: f64,
+    ids: *mut i64,
+    room: u32,
+    taken: Option<&mut u32>,
+) -> Status {
+    guard(|| {
+        let (generator, call, out) =
+            (required("generator", generator)?, required("call", call)?, required("taken", taken)?);
+        // SAFETY: the caller's promise.
+        let ids = unsafe { array(ids, room as usize) }?;
+        *out = generator.take(call, ids, Some(now))? as u32;
+        Ok(())
+    })
+}
+
+/// `sf_ready` with an injected time.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_ready_at(generator: Option<&Generator>, now: f64) -> Status {
+    guard(|| required("generator", generator)?.ready(Some(now)))
+}
+
+/// `sf_metrics` with an injected time. Without `prometheus`, a line a figure: name, type and value, with tabs
+/// between.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_stats_at(
+    generator: Option<&Generator>,
+    now: f64,
+    prometheus: bool,
+    text: Option<&mut *const c_char>,
+) -> Status {
+    guard(|| {
+        let out = required("text", text)?;
+        let stats = required("generator", generator)?.stats(Some(now))?;
+        *out = lend(if prometheus { stats.metrics() } else { stats.lines() });
+        Ok(())
+    })
+}
+
+/// Decodes an ID that a float holds exactly.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_parse_float(codec: Option<&Codec>, id: f64, parts: Option<&mut Parts>) -> Status {
+    decode(codec, parts, |codec| codec.parse_float(id))
+}
+
+/// The names of an ID's numeric fields, with spaces between. Valid until this thread's next call.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_number_names() -> *const c_char {
+    lend(Description::NUMBER_NAMES.join(" "))
+}
+
+/// Writes the value of each of those fields, or -1 where the layout lacks it. A double holds each exactly.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_numbers(parts: Option<&Parts>, numbers: Option<&mut Numbers>) {
+    if let (Some(parts), Some(numbers)) = (parts, numbers) {
+        numbers.values = Description::values(parts).map(|value| value.unwrap_or(-1) as f64);
+    }
+}
+
+/// Room for `sf_numbers`.
+#[repr(C)]
+pub struct Numbers {
+    values: [f64; 6],
+}
+
+/// Takes the oldest line for the log, valid until this thread's next call. Returns its level in nginx's numbers,
+/// or 0 if there is none. From the first call on, lines wait here and do not go to standard error.
+#[unsafe(no_mangle)]
+pub extern "C" fn sf_take_log(line: Option<&mut *const c_char>) -> i32 {
+    let (Some(out), Some((level, text))) = (line, log::take()) else { return 0 };
+    *out = lend(text);
+    level as i32
+}

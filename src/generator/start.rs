@@ -1,0 +1,99 @@
+//! What a generator waits for when it starts: its files, a first lease, and the clock.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use super::source::{Obstacle, Source};
+use super::{Clock, Generator, config};
+use crate::error::{Result, Status, error};
+use crate::host::Unavailable;
+use crate::os;
+use crate::protocol::{CHECK_MS, Refusal};
+
+/// How long a cold start waits for each thing.
+const COLD_MS: u64 = 5000;
+
+/// How long a new worker waits in all. At a reload, nginx lets the old workers accept for 100 ms more.
+const WHILE_SERVING_MS: u64 = 80;
+
+/// Whether anyone would suffer from a slow start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// Nothing is being served yet, so the start waits until there are IDs.
+    Cold,
+    /// This process replaces one that was serving, and requests would wait with it.
+    WhileServing,
+}
+
+impl Start {
+    /// Polls `condition` for as long as this kind of start may, and no longer than `ms`.
+    fn wait_until(self, ms: u64, condition: impl FnMut() -> bool) -> bool {
+        /// One deadline serves all the generators that a process starts.
+        static DEADLINE: AtomicU64 = AtomicU64::new(0);
+        if self == Self::Cold {
+            return os::wait_until(ms, condition);
+        }
+        let now = os::uptime_ms();
+        let _ = DEADLINE.compare_exchange(0, now + WHILE_SERVING_MS, SeqCst, SeqCst);
+        os::wait_until(ms.min(DEADLINE.load(SeqCst).saturating_sub(now)), condition)
+    }
+}
+
+impl Generator {
+    /// Does what only root can do for the workers. nginx's master calls it in place of [`Self::start`].
+    pub fn prepare_for_workers(&self) {
+        if self.uses_default_state_dir && os::uid() == 0 {
+            config::make_system_state_dir();
+        }
+    }
+
+    /// Starts the background threads, and waits for a bounded time until there are IDs.
+    ///
+    /// It fails only for a folder or a thread, and even then the generator keeps trying. For anything else that
+    /// is still in the way, the calls for IDs are refused.
+    pub fn start(&self, start: Start) -> Result<()> {
+        if matches!(self.source, Source::Private { .. }) {
+            return Ok(());
+        }
+        let is_pending = |cause: &Unavailable| !matches!(cause, Unavailable::Failed(_));
+        let has_state =
+            start.wait_until(COLD_MS, || !self.source.state().is_err_and(|cause| is_pending(&cause)));
+        if let Some(lease) = self.source.lease() {
+            start.wait_until(COLD_MS, || {
+                self.source.state().ok().is_none_or(|state| lease.is_settled(&state))
+            });
+        }
+        let is_opening =
+            || matches!(self.check(Clock::System), Err(Obstacle::Unavailable(it)) if is_pending(&it));
+        let is_open = has_state && start.wait_until(COLD_MS, || !is_opening());
+
+        let error = match self.check(Clock::System) {
+            Err(Obstacle::Unavailable(Unavailable::Failed(error))) => error,
+            _ if !is_open && start == Start::Cold => error!(
+                StateDirUnusable,
+                "no answer from runtime_dir or state_dir in {COLD_MS} ms: check their disks"
+            ),
+            Err(Obstacle::Refused(Refusal::BelowFloor(ms))) => {
+                self.wait_for_floor(start, ms);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        self.with_tally(|tally| tally.refuse(&error));
+        if error.status == Status::MachineIdInUse { Ok(()) } else { Err(error) }
+    }
+
+    /// Waits for a floor that is `ms` away.
+    fn wait_for_floor(&self, start: Start, ms: u64) {
+        let is_below = || matches!(self.check(Clock::System), Err(Obstacle::Refused(Refusal::BelowFloor(_))));
+        let has_passed = start.wait_until(ms + CHECK_MS, || !is_below());
+        // A clock that stands still would keep issuers waiting for ever.
+        if !has_passed
+            && start == Start::Cold
+            && let Ok(state) = self.source.state()
+            && let Ok(memory) = self.source.memory(&state, &self.issuer)
+        {
+            memory.bounds.floor.end_wait(u64::MAX);
+            memory.counter.floor.end_wait(u64::MAX);
+        }
+    }
+}

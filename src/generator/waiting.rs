@@ -1,0 +1,141 @@
+//! Taking IDs, and waiting for them where that helps. Every interface waits through this one loop.
+
+use std::time::Duration;
+
+use super::call::{Call, Wait};
+use super::queue::{Queue, Turn};
+use super::source::Obstacle;
+use super::{Clock, Generator, messages};
+use crate::error::{Error, Result, ensure};
+use crate::host::Unavailable;
+use crate::host::tally::Event;
+use crate::os;
+use crate::protocol::{Refusal, Run, SHORT_WAIT_MS};
+
+/// What one attempt came to, unless it met an obstacle.
+enum Attempt {
+    Taken(Run),
+    /// The call is to come back after this many milliseconds. 0 is as soon as the clock may have moved.
+    Pause(u64),
+}
+
+impl Obstacle {
+    /// Whether a moment's wait cures it.
+    pub(super) fn passes(&self) -> bool {
+        match self {
+            Self::Refused(Refusal::Spent | Refusal::Outdated) | Self::Unavailable(Unavailable::Soon) => true,
+            Self::Refused(Refusal::BelowFloor(ms)) => *ms < SHORT_WAIT_MS,
+            _ => false,
+        }
+    }
+}
+
+impl Generator {
+    /// Fills `ids`, and sleeps where it has to wait.
+    pub fn fill(&self, mut ids: &mut [i64]) -> Result<()> {
+        let mut call = Call::new(ids.len() as u64);
+        while !ids.is_empty() {
+            let count = self.take(&mut call, ids, None)?;
+            ids = &mut ids[count..];
+        }
+        Ok(())
+    }
+
+    /// Puts the next part of the call's IDs at the start of `ids`, and says how many they are.
+    ///
+    /// It gives 0 only to a caller that has something to do before the next attempt: to yield for
+    /// [`Call::pause_ms`], or to read its injected clock again for `injected_ms`.
+    pub fn take(&self, call: &mut Call, ids: &mut [i64], injected_ms: Option<f64>) -> Result<usize> {
+        let room = call.wanted.min(ids.len() as u64);
+        ensure!(room > 0, InvalidArgument, "the call wants no ID");
+        let clock = self.clock(injected_ms)?;
+        call.pause_ms = 0;
+        loop {
+            let attempt = self
+                .attempt(call, room, clock)
+                .or_else(|obstacle| self.wait_or_refuse(call, obstacle, clock));
+            match attempt.inspect_err(|error| self.with_tally(|tally| tally.refuse(error)))? {
+                Attempt::Taken(run) => {
+                    for (place, id) in ids.iter_mut().zip(run.first..run.first + run.count) {
+                        *place = id as i64;
+                    }
+                    call.note_ids(run.count);
+                    return Ok(run.count as usize);
+                }
+                Attempt::Pause(ms) if call.can_yield => {
+                    call.pause_ms = ms.max(1) as u32;
+                    return Ok(0);
+                }
+                Attempt::Pause(ms) => std::thread::sleep(Duration::from_millis(ms).max(os::NAP)),
+            }
+            if matches!(clock, Clock::Injected(_)) {
+                return Ok(0);
+            }
+        }
+    }
+
+    fn attempt(&self, call: &mut Call, room: u64, clock: Clock) -> std::result::Result<Attempt, Obstacle> {
+        let state = self.source.state()?;
+        let memory = self.source.memory(&state, &self.issuer)?;
+        let mut want = room;
+        // The queue goes by the uptime, which has nothing to do with an injected clock.
+        if call.wanted > 1 && matches!(clock, Clock::System) {
+            // A batch that would be refused anyway must not book.
+            match self.issuer.plan(&memory, 1, os::now_ms) {
+                Ok(_) | Err(Refusal::Spent) => {}
+                Err(refusal) => return Err(refusal.into()),
+            }
+            let queue = Queue {
+                issuer: &self.issuer,
+                booked_until: &memory.counter.booked_until,
+                now: os::uptime_ns(),
+            };
+            match queue.turn(call) {
+                Turn::Take(booked) => want = want.min(booked),
+                Turn::Later(ms) => {
+                    state.header().tally.count(Event::Wait);
+                    return Ok(Attempt::Pause(ms));
+                }
+                Turn::QueueFull => return Err(messages::busy(&self.issuer).into()),
+                Turn::WouldBlock(ms) => {
+                    return Err(messages::would_block(&self.issuer, call.wanted, ms).into());
+                }
+            }
+        }
+        Ok(Attempt::Taken(self.take_run(&state, &memory, clock, want)?))
+    }
+
+    fn wait_or_refuse(&self, call: &mut Call, obstacle: Obstacle, clock: Clock) -> Result<Attempt> {
+        let now = clock.now_ms();
+        if !obstacle.passes() {
+            return Err(self.explain(obstacle, now));
+        }
+        let is_spent = matches!(obstacle, Obstacle::Refused(Refusal::Spent));
+        if is_spent && Queue::is_overdue(call, os::uptime_ns()) {
+            return Err(messages::busy(&self.issuer));
+        }
+        match call.note_miss(now, self.codec.layout.tick_ms) {
+            Wait::Begins if is_spent => self.with_tally(|tally| tally.count(Event::Wait)),
+            Wait::Begins | Wait::GoesOn => {}
+            Wait::ClockStalled
+                if matches!(obstacle, Obstacle::Refused(Refusal::Spent | Refusal::BelowFloor(_))) =>
+            {
+                return Err(messages::clock_stalled(now));
+            }
+            Wait::ClockStalled | Wait::TimedOut => return Err(self.explain(obstacle, now)),
+        }
+        Ok(Attempt::Pause(0))
+    }
+
+    /// The error for an obstacle that was met at the Unix millisecond `now`.
+    pub(super) fn explain(&self, obstacle: Obstacle, now: u64) -> Error {
+        match obstacle {
+            Obstacle::Unavailable(Unavailable::Failed(error)) => error,
+            Obstacle::Unavailable(Unavailable::Soon | Unavailable::Stalled) => messages::opening(),
+            Obstacle::Refused(refusal) => {
+                let lease_problem = || self.source.lease()?.problem(&*self.source.state().ok()?);
+                messages::refused(refusal, &self.issuer, now, lease_problem)
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The calls that are made once an ID. They use Lua's own stack, since mlua's costs several times their work.
+//!
+//! Each checks its arguments. None can panic, and a memory error in Lua, which jumps over these frames, at worst
+//! leaks a string.
+
+use std::ffi::c_int;
+
+use mlua::ffi::{self, lua_CFunction, lua_State};
+use mlua::prelude::*;
+
+use super::userdata;
+use crate::Generator;
+use crate::error::{Result, ensure, error};
+use crate::id::{Codec, Description, Format};
+
+/// The stack of a running call, which has room for twenty values.
+#[derive(Clone, Copy)]
+pub struct Stack(*mut lua_State);
+
+impl Stack {
+    fn push_text(self, text: &[u8]) {
+        // SAFETY: the stack has room, and Lua copies the text.
+        unsafe { ffi::lua_pushlstring(self.0, text.as_ptr().cast(), text.len()) };
+    }
+
+    fn push_integer(self, integer: i64) {
+        // SAFETY: the stack has room.
+        unsafe { ffi::lua_pushinteger(self.0, integer) };
+    }
+
+    /// As text in `format`, or else as an integer.
+    #[inline]
+    fn push_id(self, id: u64, format: Option<Format>) {
+        match format {
+            Some(format) => {
+                let mut text = [0; 20];
+                let length = format.write(id, &mut text);
+                self.push_text(&text[..length]);
+            }
+            None => self.push_integer(id as i64),
+        }
+    }
+
+    /// Sets a field of the table on top of the stack to what `push` pushes.
+    fn set_field(self, name: &str, push: impl FnOnce()) {
+        self.push_text(name.as_bytes());
+        push();
+        // SAFETY: the table is just below the key and the value.
+        unsafe { ffi::lua_rawset(self.0, -3) };
+    }
+
+    /// Reads the arguments `codec, id`. `push` pushes the results, and says how many they are.
+    #[inline]
+    fn decode<F: Form>(self, push: impl FnOnce(&Codec, u64) -> c_int) -> c_int {
+        // SAFETY: the codec is copied before Lua can allocate.
+        let codec =
+            unsafe { userdata::get::<Codec>(self.0, 1) }.copied().ok_or_else(userdata::not_a::<Codec>);
+        match codec.and_then(|codec| Ok((codec, F::read(self, &codec)?))) {
+            Ok((codec, id)) => push(&codec, id),
+            Err(error) => {
+                // SAFETY: the stack has room.
+                unsafe { ffi::lua_pushnil(self.0) };
+                self.push_text(error.message.as_bytes());
+                self.push_text(error.status.code().as_bytes());
+                3
+            }
+        }
+    }
+}
+
+/// A Lua type that an ID may come as. `lua/snowflake/decoder.lua` picks the functions for it.
+pub trait Form {
+    /// The ID that is the call's second argument.
+    fn read(stack: Stack, codec: &Codec) -> Result<u64>;
+}
+
+/// An ID as a string.
+pub struct Text;
+
+impl Form for Text {
+    fn read(stack: Stack, codec: &Codec) -> Result<u64> {
+        // SAFETY: the value is read only if it is a string, which lives while it is on the stack.
+        unsafe {
+            ensure!(ffi::lua_type(stack.0, 2) == ffi::LUA_TSTRING, InvalidArgument, "id is not a string");
+            let mut length = 0;
+            let text = ffi::lua_tolstring(stack.0, 2, &mut length);
+            codec.parse(std::slice::from_raw_parts(text.cast(), length))
+        }
+    }
+}
+
+/// An ID as an integer.
+pub struct Integer;
+
+impl Form for Integer {
+    fn read(stack: Stack, codec: &Codec) -> Result<u64> {
+        // SAFETY: both functions take a value of any type.
+        let id = unsafe { (ffi::lua_isinteger(stack.0, 2) != 0).then(|| ffi::lua_tointeger(stack.0, 2)) };
+        codec.parse_integer(id.ok_or_else(|| error!(InvalidArgument, "id is not an integer"))?)
+    }
+}
+
+/// An ID as a float.
+pub struct Float;
+
+impl Form for Float {
+    fn read(stack: Stack, codec: &Codec) -> Result<u64> {
+        // SAFETY: both functions take a value of any type.
+        let id =
+            unsafe { (ffi::lua_type(stack.0, 2) == ffi::LUA_TNUMBER).then(|| ffi::lua_tonumber(stack.0, 2)) };
+        codec.parse_float(id.ok_or_else(|| error!(InvalidArgument, "id is not a number"))?)
+    }
+}
+
+/// The functions that make an ID. Without a generator, or without an ID at once, they return nothing.
+pub const ISSUERS: [(&str, lua_CFunction); 2] =
+    [("try_text", try_next::<true>), ("try_int64", try_next::<false>)];
+
+/// The functions that read an ID of one form.
+pub fn readers<F: Form>() -> [(&'static str, lua_CFunction); 4] {
+    [
+        ("parse", parse::<F>),
+        ("describe", describe::<F>),
+        ("to_string", convert::<F, true>),
+        ("to_int64", convert::<F, false>),
+    ]
+}
+
+/// # Safety
+/// Only Lua calls it.
+unsafe extern "C-unwind" fn try_next<const AS_TEXT: bool>(state: *mut lua_State) -> c_int {
+    // SAFETY: the generator is not used after Lua may have allocated.
+    let Some(generator) = (unsafe { userdata::get::<Generator>(state, 1) }) else { return 0 };
+    let Some(id) = generator.try_next(0) else { return 0 };
+    let format = AS_TEXT.then_some(generator.codec().format);
+    Stack(state).push_id(id, format);
+    1
+}
+
+/// # Safety
+/// Only Lua calls it.
+unsafe extern "C-unwind" fn convert<F: Form, const AS_TEXT: bool>(state: *mut lua_State) -> c_int {
+    let stack = Stack(state);
+    stack.decode::<F>(|codec, id| {
+        stack.push_id(id, AS_TEXT.then_some(codec.format));
+        1
+    })
+}
+
+/// # Safety
+/// Only Lua calls it.
+unsafe extern "C-unwind" fn parse<F: Form>(state: *mut lua_State) -> c_int {
+    let stack = Stack(state);
+    stack.decode::<F>(|codec, id| {
+        let parts = codec.layout.split(id);
+        stack.push_integer(parts.unix_ms);
+        stack.push_integer(parts.node.into());
+        stack.push_integer(parts.sequence.into());
+        3
+    })
+}
+
+/// # Safety
+/// Only Lua calls it.
+unsafe extern "C-unwind" fn describe<F: Form>(state: *mut lua_State) -> c_int {
+    const FIELDS: usize = 2 + Description::NUMBER_NAMES.len();
+    let stack = Stack(state);
+    stack.decode::<F>(|codec, id| {
+        let description = Description::new(codec, id);
+        // SAFETY: the stack has room.
+        unsafe { ffi::lua_createtable(state, 0, FIELDS as c_int) };
+        stack.set_field("id", || stack.push_text(description.id.as_bytes()));
+        stack.set_field("time", || stack.push_text(description.time.as_bytes()));
+        for (name, number) in description.numbers() {
+            stack.set_field(name, || stack.push_integer(number));
+        }
+        1
+    })
+}
+
+/// Puts `ids` into `list`, after its first `filled` places.
+pub fn append(lua: &Lua, list: LuaTable, filled: u32, ids: &[i64], format: Option<Format>) -> LuaResult<()> {
+    let fill = |state| {
+        for (&id, index) in ids.iter().zip(i64::from(filled) + 1..) {
+            Stack(state).push_id(id as u64, format);
+            // SAFETY: the list is just below the value.
+            unsafe { ffi::lua_rawseti(state, -2, index) };
+        }
+    };
+    // SAFETY: `fill` leaves the stack as it finds it.
+    unsafe { lua.exec_raw(list, fill) }
+}
