@@ -112,4 +112,4 @@ rock: $(or $(MODULE),target/release/snowflake)
 	mkdir -p "$(LUADIR)" "$(LIBDIR)" "$(CONFDIR)"
 	cp -R lua/. "$(LUADIR)"
 	cp $(or $(MODULE),target/release/libsnowflake.so) "$(LIBDIR)"
-	cp nginx-conf/snowflake.conf "$(CONFDIR)"
+	cp nginx-conf/snowflake*.conf "$(CONFDIR)"

@@ -170,6 +170,19 @@ kubernetes() {
     from_conda kubernetes-server $KUBERNETES kube-apiserver
 }
 
+valgrind_program() {
+    program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \
+        \"$root/usr/bin/valgrind.bin\" --extra-debuginfo-path=\"$DEPS/debug\""
+}
+
+# valgrind needs the loader's symbols, and outside /usr/lib/debug it looks for them by name.
+link_debug_symbols() {
+    if [ -d "$root/usr/lib/debug" ]; then
+        mkdir -p "$DEPS/debug/usr/lib/$arch"
+        ln -sf "$root"/usr/lib/debug/.build-id/*/* "$DEPS/debug/usr/lib/$arch"
+    fi
+}
+
 group_test() {
     lua_and_headers
     kubernetes
@@ -183,8 +196,7 @@ group_test() {
     from_conda nodejs $NODEJS node
     program redis-server "redis-server redis-tools"
     program redis-cli redis-tools
-    program valgrind valgrind "" "env VALGRIND_LIB=\"$root/usr/libexec/valgrind\" \
-        \"$root/usr/bin/valgrind.bin\" --extra-debuginfo-path=\"$DEPS/debug\""
+    valgrind_program
     program luarocks luarocks 5.4 "\"$DEPS/bin/lua5.4\" \"$root/usr/bin/luarocks\""
     [ -n "$(faketime_lib)" ] || missing+=(libfaketime)
     local test_nginx=
@@ -195,12 +207,7 @@ group_test() {
     fi
     unpack_missing
     [ -n "$test_nginx" ] || unpack_test_nginx
-
-    # valgrind needs the loader's symbols, and outside /usr/lib/debug it looks for them by name.
-    if [ -d "$root/usr/lib/debug" ]; then
-        mkdir -p "$DEPS/debug/usr/lib/$arch"
-        ln -sf "$root"/usr/lib/debug/.build-id/*/* "$DEPS/debug/usr/lib/$arch"
-    fi
+    link_debug_symbols
 }
 
 group_bench() {
@@ -213,7 +220,9 @@ group_bench() {
     program redis-server "redis-server redis-tools"
     program redis-benchmark redis-tools
     lua5.4 -e 'require "socket"' 2> /dev/null || missing+=(lua-socket)
+    valgrind_program
     unpack_missing
+    link_debug_symbols
 }
 
 # from_conda PACKAGE VERSION [PROGRAM...]: the installed programs, or all of conda-forge's if one is missing.

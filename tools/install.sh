@@ -68,7 +68,8 @@ END
 # Each of these three calls ACTION DESTINATION MODE COMMAND... for its files. The command prints the content.
 lua_files() {
     "$1" "$destdir$native_dir/${native##*/}" 755 cat "$native"
-    for file in lua/snowflake/*.lua lua/snowflake.lua; do
+    # The gateways' plugins are among them. snowflake.lua comes after the files that it needs.
+    for file in $(find lua -name '*.lua' ! -path lua/snowflake.lua) lua/snowflake.lua; do
         "$1" "$destdir$lua_dir/${file#lua/}" 644 cat "$file"
     done
 }
@@ -78,7 +79,9 @@ common_files() {
     "$1" "$destdir$prefix/lib/libsnowflake.so" 755 cat target/release/libsnowflake.so
     "$1" "$destdir$prefix/lib/pkgconfig/snowflake.pc" 644 pkg_config_file
     "$1" "$destdir$prefix/include/snowflake.h" 644 cat include/snowflake.h
-    "$1" "$destdir$conf" 644 cat nginx-conf/snowflake.conf
+    for file in nginx-conf/snowflake*.conf; do
+        "$1" "$destdir${conf%/*}/${file##*/}" 644 cat "$file"
+    done
 }
 
 all_files() {
@@ -105,10 +108,12 @@ print_nginx_lines() {
     cat << END
     include "$conf";
     # Give each host its own machine_id, from 0 to 31.
-    init_worker_by_lua_block { require("snowflake").init { machine_id = 0 } }
+    init_by_lua_block { require("snowflake").init { machine_id = 0 } }
+    init_worker_by_lua_block { require("snowflake").init() }
     # An ID for each request. To log it, name the format "snowflake" in your access_log.
     server_rewrite_by_lua_block { require("snowflake.request").start() }
-    header_filter_by_lua_block { require("snowflake.request").header_filter() }
+    proxy_hide_header X-Request-Id;
+    add_header X-Request-Id \$snowflake_id always;
     log_by_lua_block { require("snowflake.request").log() }
 END
 }
@@ -143,7 +148,9 @@ install_all() {
 uninstall_all() {
     [ -e "$destdir$lua_dir/snowflake.lua" ] || echo "There is no snowflake.lua in $destdir$lua_dir."
     lua_files remove
-    rmdir "$destdir$lua_dir/snowflake" 2> /dev/null || true
+    find lua -mindepth 1 -depth -type d | while read -r folder; do
+        rmdir "$destdir$lua_dir/${folder#lua/}" 2> /dev/null || true
+    done
     for other in "$destdir$prefix"/share/lua/*/snowflake.lua; do
         [ -e "$other" ] || continue
         echo "The command, the C library and snowflake.conf stay, for $other."
