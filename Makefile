@@ -69,6 +69,7 @@ header:
 
 lint:
 	$(CARGO) fmt --check
+	tools/layers.sh
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
 	$(call with,lint) tools/header.sh target/header

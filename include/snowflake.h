@@ -167,7 +167,8 @@ int32_t sf_format(const SfCodec *codec, int64_t id, char *text);
 SfStatus sf_format_time(int64_t unix_ms, char *text);
 
 // The lowest and highest ID from one time to another, both included. A time is Unix milliseconds, RFC 3339
-// or a date, which stands for its midnight in UTC.
+// or a date, which covers its whole day in UTC. Any other text, or a span that runs backwards, gives
+// `SF_INVALID_TIME`.
 //
 // `from` and `to` end in NUL.
 SfStatus sf_range(const SfCodec *codec, const char *from, const char *to, int64_t *lowest, int64_t *highest);

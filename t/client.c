@@ -75,6 +75,8 @@ static void decoding_works(void) {
     assert(sf_format_time(parts.unix_ms, text) == SF_OK && !memcmp(text, "2025-02-10T13:34:39.256Z", 24));
     assert(sf_range(codec, "2024-01-01", "2024-01-01T00:00:00Z", &lowest, &highest) == SF_OK);
     assert(lowest == 1741610183685046272 && highest == 1741610183689240575);
+    assert(sf_range(codec, "2023-12-31", "2023-12-31", &id, &highest) == SF_OK && highest == lowest - 1);
+    assert(sf_range(codec, "soon\xff", "2024-01-01", &lowest, &highest) == SF_INVALID_TIME);
     sf_codec_free(codec);
     assert(sf_ordinal("gateway-3", &ordinal) == SF_OK && ordinal == 3);
 }

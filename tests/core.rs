@@ -102,7 +102,7 @@ proptest! {
         prop_assert!((lowest..=highest).contains(&id) && layout.tick_of(lowest) == layout.tick_of(highest));
         let node = (parts.datacenter.max(0) << layout.machine_bits | parts.machine) << layout.worker_bits | parts.worker;
         prop_assert_eq!(node, parts.node);
-        if !layout.decodes_only() {
+        if layout.check_can_issue().is_ok() {
             prop_assert_eq!(layout.join(layout.tick_of(id), node as u64, parts.sequence as u64), id);
         }
     }

@@ -124,6 +124,16 @@ function _M:to_int64(id, options)
     return read(self, "to_int64", id, options)
 end
 
+---A time as text. A query string can give any value, so the library refuses a bad one as it does bad text.
+---@param time any
+---@return string
+local function time_text(time)
+    if type(time) == "string" then
+        return (time:gsub("%z", "?"))
+    end
+    return arguments.text("time", time) or type(time)
+end
+
 ---@param from number|string
 ---@param to? number|string
 ---@param options? snowflake.DecodeOptions
@@ -136,13 +146,7 @@ function _M:id_range(from, to, options)
     if to == nil then
         to = from
     end
-    -- A time often comes from a query string, where it may be missing or repeated. So that is no misuse.
-    local first, from_fault = arguments.text("from", from)
-    local last, to_fault = arguments.text("to", to)
-    if not (first and last) then
-        return nil, from_fault or to_fault, "invalid_time"
-    end
-    return native.range(codec, first, last)
+    return native.range(codec, time_text(from), time_text(to))
 end
 
 return _M

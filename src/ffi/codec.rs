@@ -1,6 +1,6 @@
 //! Reading and writing IDs from C.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 
 use super::{guard, options, required, string};
 use crate::error::{Result, Status, ensure};
@@ -112,7 +112,8 @@ pub unsafe extern "C" fn sf_format_time(unix_ms: i64, text: *mut c_char) -> Stat
 }
 
 /// The lowest and highest ID from one time to another, both included. A time is Unix milliseconds, RFC 3339
-/// or a date, which stands for its midnight in UTC.
+/// or a date, which covers its whole day in UTC. Any other text, or a span that runs backwards, gives
+/// `SF_INVALID_TIME`.
 ///
 /// # Safety
 /// `from` and `to` end in NUL.
@@ -126,8 +127,13 @@ pub unsafe extern "C" fn sf_range(
 ) -> Status {
     guard(|| {
         let (lowest, highest) = (required("lowest", lowest)?, required("highest", highest)?);
-        // SAFETY: the caller's promise.
-        let range = unsafe { or_default(codec).range(string("from", from)?, string("to", to)?) }?;
+        // Bytes that are not UTF-8 are a bad time, and no misuse.
+        let time = |name, text: *const c_char| {
+            ensure!(!text.is_null(), InvalidArgument, "{name} is NULL");
+            // SAFETY: the caller's promise.
+            Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy())
+        };
+        let range = or_default(codec).range(&time("from", from)?, &time("to", to)?)?;
         (*lowest, *highest) = (range.0 as i64, range.1 as i64);
         Ok(())
     })

@@ -55,11 +55,7 @@ pub fn read(options: &Options) -> Result<Config> {
     // The epoch is not held against the clock here: a clock that is wrong at boot must not stop nginx.
     let codec = Codec::from_options(options, default_layout, time::MAX_MS)?;
     let layout = codec.layout;
-    ensure!(
-        !layout.decodes_only(),
-        InvalidArgument,
-        "layout {layout} is only for decoding other systems' IDs"
-    );
+    layout.check_can_issue()?;
 
     let borrow_ms = options.number("max_borrow_ms", 0..=60_000)?.unwrap_or(10);
     let rollback_ms = options.number("max_rollback_ms", 0..=86_400_000)?.unwrap_or(10_000);

@@ -82,7 +82,7 @@ fn export_codec(lua: &Lua, module: &LuaTable) -> LuaResult<()> {
     })?;
     export(lua, module, "range", move |lua, (codec, from, to): (LuaValue, LuaString, LuaString)| {
         let codec = codec_in(lua, &codec)?;
-        let (lowest, highest) = codec.range(&utf8("from", &from)?, &utf8("to", &to)?)?;
+        let (lowest, highest) = codec.range(&from.to_string_lossy(), &to.to_string_lossy())?;
         Ok((codec.text(lowest), codec.text(highest)))
     })?;
     export(lua, module, "ordinal", |_, name: Option<LuaString>| match name {

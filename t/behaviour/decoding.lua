@@ -157,6 +157,11 @@ test("a bad time is returned as invalid_time", function()
     refused("invalid_time", "with its offset", snowflake.id_range "2024-01-01T12:00:00")
     refused("invalid_time", "to must be", snowflake.id_range(0, "01/02/2024"))
     refused("invalid_time", "from must be", snowflake.id_range "")
+    -- What ngx.req.get_uri_args gives for "", "?from", "?from=1&from=2", "?from=1%00" and "?from=%ff".
+    refused("invalid_time", "from must be", snowflake.id_range(nil))
+    for _, time in ipairs { true, { "1", "2" }, "1\0", "\255" } do
+        refused("invalid_time", "to must be", snowflake.id_range(0, time))
+    end
 end)
 
 test("a node of more than 16 bits decodes, but makes no IDs", function()
