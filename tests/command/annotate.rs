@@ -167,6 +167,8 @@ fn digits_are_never_split_between_an_escape_and_an_id() {
         "%1888944671579078978 \\1888944671579078978 \\x1888944671579078978\n",
     );
     assert_eq!((ran.out.matches("[2025-02-10T").count(), ran.out.matches('[').count()), (2, 2));
+    // This starts like the escape for a space, and the rest would be an ID of 2011.
+    assert!(!run("annotate --layout twitter", "%2088944671579078978\n").out.contains("[2011"));
 }
 
 #[test]

@@ -58,6 +58,7 @@ pub struct Finder {
 }
 
 impl Finder {
+    /// A finder for the IDs that can have been made by now.
     pub fn new(codec: Codec) -> Self {
         let plausible = plausible_ids(&codec.layout);
         Self { codec, shortest: codec.text(*plausible.start()).len(), plausible }

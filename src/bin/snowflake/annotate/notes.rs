@@ -15,6 +15,7 @@ pub struct Notes {
 }
 
 impl Notes {
+    /// Notes for the IDs of `layout`.
     pub fn new(layout: Layout) -> Self {
         Self { layout, second: None, time: [0; 24] }
     }

@@ -37,6 +37,7 @@ pub struct Origins {
 }
 
 impl Origins {
+    /// The lines that follow are from the file called `name`.
     pub fn start_file(&mut self, name: &str) {
         name.clone_into(&mut self.file);
         self.first_in_file = self.all.len();
@@ -75,6 +76,7 @@ impl Origins {
         *self.last.insert(number)
     }
 
+    /// What an origin's lines have said about time so far.
     pub fn times(&mut self, origin: u32) -> &mut Times {
         &mut self.all[origin as usize].times
     }

@@ -15,6 +15,7 @@ use crate::output::{note, when};
 const CHART_ROWS: u64 = 16;
 const CHART_WIDTH: usize = 40;
 
+/// What `audit` prints, and whether that is a reason to fail.
 pub struct Report {
     pub value: Value,
     pub has_findings: bool,

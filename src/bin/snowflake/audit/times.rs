@@ -30,6 +30,7 @@ pub struct Times {
 }
 
 impl Times {
+    /// Before the first ID.
     pub const NONE: Self = Self {
         ids: 0,
         first_logged: i64::MAX,

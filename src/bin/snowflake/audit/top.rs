@@ -10,6 +10,7 @@ pub struct Top<T> {
 }
 
 impl<T: Ord> Top<T> {
+    /// With no items yet.
     pub fn new(limit: usize) -> Self {
         Self { kept: BinaryHeap::new(), limit, offered: 0 }
     }
@@ -23,6 +24,7 @@ impl<T: Ord> Top<T> {
         top
     }
 
+    /// Counts an item, and keeps it if it is among the least so far.
     pub fn offer(&mut self, item: T) {
         self.offered += 1;
         if self.kept.len() < self.limit {

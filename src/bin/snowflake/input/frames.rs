@@ -13,6 +13,7 @@ pub struct ZstdFrames<R> {
 }
 
 impl<R: BufRead> ZstdFrames<R> {
+    /// Unpacks `packed` as it is read.
     pub fn new(packed: R) -> Self {
         Self { packed, frame: FrameDecoder::new() }
     }
@@ -62,6 +63,7 @@ fn damaged(cause: impl std::fmt::Display) -> io::Error {
 pub struct Lz4Frames<R: Read>(lz4_flex::frame::FrameDecoder<R>);
 
 impl<R: BufRead> Lz4Frames<R> {
+    /// Unpacks `packed` as it is read.
     pub fn new(packed: R) -> Self {
         Self(lz4_flex::frame::FrameDecoder::new(packed))
     }

@@ -13,9 +13,11 @@ use crate::quoted::{closing_quote, next_quote_or_backslash};
 pub struct Object(usize);
 
 impl Object {
+    /// The outermost object.
     pub const ROOT: Self = Self(usize::MAX);
 }
 
+/// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     String,

@@ -94,6 +94,7 @@ pub struct LineReader<'a> {
 }
 
 impl<'a> LineReader<'a> {
+    /// A reader for the start of a file.
     pub fn new(codec: Codec, fields: &'a FieldNames) -> Self {
         Self {
             names: HostNames::default(),
