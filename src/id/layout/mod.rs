@@ -70,11 +70,6 @@ impl Layout {
         Ok(())
     }
 
-    /// Whether [`Self::check_can_issue`] refuses this layout.
-    pub fn decodes_only(&self) -> bool {
-        self.check_can_issue().is_err()
-    }
-
     /// The width of the node.
     pub const fn node_bits(&self) -> u32 {
         self.datacenter_bits + self.machine_bits + self.worker_bits
