@@ -17,8 +17,8 @@ use crate::rig::nginx::is_alive;
 pub enum Reason {
     /// The clock is further behind than `max_rollback_ms`.
     ClockFarBehind,
-    /// A process that never saw the deleted state file waits out the mark.
-    StateDeleted,
+    /// A state file waits out a mark that an earlier file has left.
+    MarkAhead,
     /// A process with another state file has the node.
     NodeInUse,
     /// The host has yet to get a lease, or could not renew it.
@@ -31,7 +31,7 @@ impl Reason {
     fn codes(self) -> &'static [&'static str] {
         match self {
             Self::ClockFarBehind => &["clock_backwards"],
-            Self::StateDeleted => &["not_ready"],
+            Self::MarkAhead => &["not_ready"],
             Self::NodeInUse => &["machine_id_in_use", "not_ready"],
             Self::NoLease => &["not_ready", "lease_expired"],
             Self::StaleRecord => &["machine_id_in_use"],
@@ -42,7 +42,7 @@ impl Reason {
     fn delay(self) -> Duration {
         Duration::from_millis(match self {
             Self::ClockFarBehind => 0,
-            Self::StateDeleted | Self::NodeInUse => 500,
+            Self::MarkAhead | Self::NodeInUse => 500,
             // Until the next call to the store.
             Self::NoLease => 1500,
             // Until the record is three renewals old.
@@ -50,6 +50,9 @@ impl Reason {
         })
     }
 }
+
+/// A host is ready as soon as the worker that is asked is. Its other nodes may wait for this much longer.
+const LAST_NODE: Duration = Duration::from_secs(3);
 
 struct Excuse {
     host: u16,
@@ -83,7 +86,9 @@ impl Excuses {
                 excuse.passed = None;
             } else {
                 let passed = *excuse.passed.get_or_insert(Instant::now() + excuse.reason.delay());
-                excuse.recovered = passed <= Instant::now() && host.is_ready();
+                let is_per_node = matches!(excuse.reason, Reason::MarkAhead | Reason::NodeInUse);
+                let earliest = if is_per_node { passed + LAST_NODE } else { passed };
+                excuse.recovered = earliest <= Instant::now() && host.is_ready();
             }
             excuse.workers.extend(host.workers());
         }

@@ -1,12 +1,11 @@
 //! The faults: what each does, what keeps it within the promises, and which refusals it excuses.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use libc::{SIGKILL, SIGSTOP};
+use libc::SIGSTOP;
 
 use crate::excuses::Reason;
 use crate::host::Host;
-use crate::rig::signal;
 use crate::run::Run;
 use crate::settings::{ROLLBACKS_MS, RUNTIME_DIRS, Setting};
 use crate::store::StoreFault;
@@ -64,6 +63,9 @@ const OF_ROOT: &[Fault] = &[RootIntrudes, RootJoins, RootComesFirst];
 /// A host can get a lease only with its clock near the store's, and use it only before its end.
 const LEASING_OFFSETS_MS: (i64, i64) = (-2500, 500);
 
+/// How far ahead of the clock a mark can be: its own two seconds, and the steps back that the run allows.
+const LONGEST_LEAD: Duration = Duration::from_secs(10);
+
 impl Fault {
     pub fn name(self) -> String {
         match self {
@@ -114,19 +116,18 @@ impl Run {
 
     pub fn apply(&mut self, fault: Fault, draw: Draw) {
         let host = &mut self.hosts[draw.host];
-        let workers = host.nginx.worker_pids();
-        let worker = workers.get(draw.pick % workers.len().max(1)).copied();
         match fault {
             Reload => self.renew_workers(Draw { coin: false, ..draw }),
             Upgrade => self.renew_workers(Draw { coin: true, ..draw }),
             Change(setting) => self.change(setting, draw),
-            KillWorker => worker.into_iter().for_each(|pid| signal(pid, SIGKILL)),
-            StopWorker => worker.into_iter().for_each(|pid| host.stop_worker(pid)),
+            KillWorker => host.kill_worker(draw.pick),
+            StopWorker => host.stop_worker(draw.pick),
             KillAll | Restart => self.restart(fault, draw),
             PauseHost => self.pause_host(draw),
             StepForward => self.step_clock(draw.host, draw.ms as i64 * if draw.coin { 100 } else { 1 }),
             StepBack => {
                 self.make_room_for_a_step_back(draw.host);
+                self.excuse_recent_mark(draw.host, Instant::now());
                 self.step_clock(draw.host, -(draw.ms as i64));
             }
             StepFarBack => self.step_far_back(draw),
@@ -152,10 +153,18 @@ impl Run {
 
     /// For a host whose new state file may be a stranger to the store, once `rivals` have gone.
     fn excuse_new_state(&mut self, index: usize, began: Instant, rivals: &[i32]) {
+        self.hosts[index].state_changed = Some(Instant::now());
         if self.store.is_some() {
             self.excuses.open(&self.hosts[index], Reason::StaleRecord, began, rivals);
         }
         self.excuse_lease(index, began);
+    }
+
+    /// A node that the present state file has yet to serve may have a mark from the file before it.
+    fn excuse_recent_mark(&mut self, host: usize, began: Instant) {
+        if self.hosts[host].state_changed.is_some_and(|changed| began < changed + LONGEST_LEAD) {
+            self.excuse(host, Reason::MarkAhead, began);
+        }
     }
 
     /// An upgrade or a reload, by the coin, after which an old worker goes on issuing.
@@ -204,6 +213,9 @@ impl Run {
             self.excuse_new_state(draw.host, began, &old_workers);
         } else if matches!(setting, Setting::Identity | Setting::Pool | Setting::Split) {
             self.excuse_lease(draw.host, began);
+        }
+        if matches!(setting, Setting::Workers | Setting::MachineId | Setting::Split | Setting::Identity) {
+            self.excuse_recent_mark(draw.host, began);
         }
     }
 
@@ -268,7 +280,7 @@ impl Run {
         self.catch_up_if_unmarked(draw.host);
         let (host, began) = (&self.hosts[draw.host], Instant::now());
         host.nginx.empty(host.settings.runtime_dir);
-        self.excuse(draw.host, Reason::StateDeleted, began);
+        self.excuse(draw.host, Reason::MarkAhead, began);
         self.excuse_new_state(draw.host, began, &[]);
     }
 
@@ -319,6 +331,7 @@ impl Run {
         if let Err(refusal) = outcome {
             panic!("root was refused a node that nobody had: {refusal}");
         }
+        self.hosts[draw.host].state_changed = Some(Instant::now());
         self.excuse(draw.host, Reason::NodeInUse, began);
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGSTOP};
+use libc::{SIGCONT, SIGKILL, SIGSTOP};
 
 use crate::rig::nginx::Nginx;
 use crate::rig::{signal, wait_until};
@@ -14,6 +14,8 @@ pub struct Host {
     pub settings: Settings,
     /// Whether one worker is under SIGSTOP.
     pub has_stopped_worker: bool,
+    /// When another state file than the present one last served the host.
+    pub state_changed: Option<Instant>,
 }
 
 impl Host {
@@ -21,7 +23,7 @@ impl Host {
     pub fn new(settings: Settings, store: Option<&dyn Store>) -> Self {
         let mut nginx = Nginx::new("").with_clock();
         settings.configure(&mut nginx, store);
-        Self { nginx, settings, has_stopped_worker: false }
+        Self { nginx, settings, has_stopped_worker: false, state_changed: None }
     }
 
     pub fn is_leased(&self) -> bool {
@@ -43,10 +45,25 @@ impl Host {
         self.workers().len() > self.nginx.workers
     }
 
+    fn pick_worker(&self, pick: usize) -> i32 {
+        let workers = self.nginx.worker_pids();
+        workers[pick % workers.len()]
+    }
+
+    /// Kills one worker, and waits for the master to replace it.
+    pub fn kill_worker(&self, pick: usize) {
+        let victim = self.pick_worker(pick);
+        signal(victim, SIGKILL);
+        wait_until("a new worker", || {
+            let workers = self.nginx.worker_pids();
+            !workers.contains(&victim) && workers.len() == self.nginx.workers
+        });
+    }
+
     /// Stops one worker, and no more, since a host with none running is a paused host.
-    pub fn stop_worker(&mut self, pid: i32) {
+    pub fn stop_worker(&mut self, pick: usize) {
         self.wake();
-        signal(pid, SIGSTOP);
+        signal(self.pick_worker(pick), SIGSTOP);
         self.has_stopped_worker = true;
     }
 

@@ -138,6 +138,7 @@ impl Run {
                 && pool_is_served(Pool::Small)
                 && pool_is_served(Pool::Roomy)
         });
+        self.observe();
     }
 
     fn note(&mut self, text: String) {
