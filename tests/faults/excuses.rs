@@ -5,6 +5,7 @@
 //! has passed. So it ends on what the run sees, and a slow machine cannot fail it. That hosts do recover is
 //! checked after each round.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
@@ -71,7 +72,7 @@ struct Excuse {
 pub struct Excuses(Vec<Excuse>);
 
 impl Excuses {
-    /// Excuses `host` from `began` on, for a cause that is over but for the processes in `rivals`.
+    /// Excuses `host` from `began` on, for a cause that ends with the present fault and with `rivals`.
     pub fn open(&mut self, host: &Host, reason: Reason, began: Instant, rivals: &[i32]) {
         let workers = host.workers().into_iter().chain(rivals.iter().copied()).collect();
         let (host, rivals) = (host.nginx.port, rivals.to_vec());
@@ -80,6 +81,7 @@ impl Excuses {
 
     /// Brings the host's open excuses up to date. Call it before and after each fault.
     pub fn observe(&mut self, host: &Host) {
+        let (is_ready, workers) = (LazyCell::new(|| host.is_ready()), host.workers());
         for excuse in self.0.iter_mut().filter(|excuse| excuse.host == host.nginx.port && !excuse.recovered) {
             // A stopped worker meets the cause only when it wakes.
             if host.has_stopped_worker || excuse.rivals.iter().any(|&pid| is_alive(pid)) {
@@ -88,9 +90,9 @@ impl Excuses {
                 let passed = *excuse.passed.get_or_insert(Instant::now() + excuse.reason.delay());
                 let is_per_node = matches!(excuse.reason, Reason::MarkAhead | Reason::NodeInUse);
                 let earliest = if is_per_node { passed + LAST_NODE } else { passed };
-                excuse.recovered = earliest <= Instant::now() && host.is_ready();
+                excuse.recovered = earliest <= Instant::now() && *is_ready;
             }
-            excuse.workers.extend(host.workers());
+            excuse.workers.extend(&workers);
         }
     }
 

@@ -267,21 +267,21 @@ impl Run {
     }
 
     fn step_far_back(&mut self, draw: Draw) {
-        let (nginx, began) = (&mut self.hosts[draw.host].nginx, Instant::now());
+        self.excuse(draw.host, Reason::ClockFarBehind, Instant::now());
+        let nginx = &mut self.hosts[draw.host].nginx;
         let offset_ms = nginx.offset_ms;
         let distance_ms = ROLLBACKS_MS.iter().max().unwrap() + 1000 * (draw.ms + 5);
         nginx.set_clock(offset_ms - distance_ms as i64);
         pause(100);
         nginx.set_clock(offset_ms);
-        self.excuse(draw.host, Reason::ClockFarBehind, began);
     }
 
     fn delete_state(&mut self, draw: Draw) {
         self.catch_up_if_unmarked(draw.host);
-        let (host, began) = (&self.hosts[draw.host], Instant::now());
+        self.excuse(draw.host, Reason::MarkAhead, Instant::now());
+        self.excuse_new_state(draw.host, Instant::now(), &[]);
+        let host = &self.hosts[draw.host];
         host.nginx.empty(host.settings.runtime_dir);
-        self.excuse(draw.host, Reason::MarkAhead, began);
-        self.excuse_new_state(draw.host, began, &[]);
     }
 
     fn reboot(&mut self, draw: Draw) {

@@ -42,7 +42,8 @@ impl Host {
     }
 
     pub fn has_old_workers(&self) -> bool {
-        self.workers().len() > self.nginx.workers
+        let accepting = self.nginx.worker_pids();
+        self.workers().iter().any(|pid| !accepting.contains(pid))
     }
 
     fn pick_worker(&self, pick: usize) -> i32 {
