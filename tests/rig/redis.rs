@@ -1,14 +1,16 @@
 //! A redis-server of our own.
 
+use std::fs;
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use super::{free_port, run, scratch, signal, wait_until};
+use super::{TOP, attempt, free_port, run, scratch, signal, wait_until, write};
 
 pub struct Redis {
     dir: tempfile::TempDir,
     pub port: u16,
+    /// More arguments for redis-server, which take effect at the next start.
     pub arguments: Vec<String>,
     server: Option<Child>,
 }
@@ -25,6 +27,26 @@ impl Redis {
         redis
     }
 
+    /// Not started yet. `arguments` are separated by spaces.
+    pub fn with_arguments(arguments: &str) -> Self {
+        let mut redis = Self::new();
+        redis.arguments = arguments.split_whitespace().map(String::from).collect();
+        redis
+    }
+
+    /// Lets [`Self::set_clock`] step the server's clock, from its next start on.
+    pub fn with_clock(self) -> Self {
+        let source = format!("{TOP}/tests/rig/clock.c");
+        run(Command::new("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(self.path("clock.so")));
+        self.set_clock(0);
+        self
+    }
+
+    pub fn set_clock(&self, offset_ms: i64) {
+        write(&self.path("clock.new"), offset_ms.to_string());
+        fs::rename(self.path("clock.new"), self.path("clock")).unwrap();
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -32,9 +54,13 @@ impl Redis {
     /// It starts empty, unless SAVE was called.
     pub fn start(&mut self) {
         let mut command = Command::new("redis-server");
-        command
-            .args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", ""])
-            .args(&self.arguments);
+        command.args(&self.arguments).args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
+        if !self.arguments.iter().any(|argument| argument == "--sentinel") {
+            command.args(["--save", "", "--repl-diskless-sync-delay", "0"]);
+        }
+        if self.path("clock.so").exists() {
+            command.env("LD_PRELOAD", self.path("clock.so")).env("CLOCK_FILE", self.path("clock"));
+        }
         self.server = Some(
             command.current_dir(self.dir.path()).stdout(Stdio::null()).spawn().expect("use `make test`"),
         );
@@ -60,10 +86,41 @@ impl Redis {
         format!("redis = {{ url = '{}', {fields} }}", self.url())
     }
 
+    /// What redis-cli prints, which may be an error. Nothing if the server is down.
     pub fn command(&self, words: &[&str]) -> String {
-        run(Command::new("redis-cli").args(["-h", "127.0.0.1", "-p", &self.port.to_string()]).args(words))
-            .trim()
-            .into()
+        let mut command = Command::new("redis-cli");
+        attempt(command.args(["-h", "127.0.0.1", "-p", &self.port.to_string()]).args(words)).out.trim().into()
+    }
+
+    #[track_caller]
+    pub fn order(&self, words: &[&str]) {
+        assert_eq!(self.command(words), "OK", "{words:?}");
+    }
+
+    pub fn is_master(&self) -> bool {
+        self.command(&["INFO", "replication"]).contains("role:master")
+    }
+
+    /// Makes this a replica of `master`, and waits until it has its data.
+    pub fn follow(&self, master: &Self) {
+        self.command(&["REPLICAOF", "127.0.0.1", &master.port.to_string()]);
+        self.catch_up_with(master);
+    }
+
+    /// Undoes [`Self::fall_behind`], and waits until this is a replica of `master` that has its data.
+    #[track_caller]
+    pub fn catch_up_with(&self, master: &Self) {
+        self.order(&["CONFIG", "SET", "masterauth", ""]);
+        wait_until("the replica to catch up", || {
+            let info = self.command(&["INFO", "replication"]);
+            info.contains(&format!("master_port:{}", master.port)) && info.contains("master_link_status:up")
+        });
+    }
+
+    /// Cuts this replica off from its master, so that promoting it loses every write from now on.
+    pub fn fall_behind(&self) {
+        self.order(&["CONFIG", "SET", "masterauth", "wrong"]);
+        self.command(&["CLIENT", "KILL", "TYPE", "master"]);
     }
 
     /// The default pool's record of a machine ID.
