@@ -10,7 +10,7 @@ use crate::text::{assert_matches, find, find_all, matches, regex, replace};
 
 /// The header that carries the block's request IDs.
 fn header_of(block: &str) -> &str {
-    find_all(block, r#"header = "(.*?)""#).first().unwrap_or(&"X-Request-Id")
+    find_all(block, r#"(?:header = |start\()"(.*?)""#).first().unwrap_or(&"X-Request-Id")
 }
 
 /// The block as a whole configuration.
