@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Runs the benchmarks and prints the tables of docs/performance.md.
 #
-#   bench/run.sh [PART...]      parts: library, request, logs
+#   bench/run.sh [PART...]      parts: library, leases, request, logs
 set -euo pipefail
 
-[ $# -gt 0 ] || set -- library request logs
+[ $# -gt 0 ] || set -- library leases request logs
 for part; do
     echo "bench: $part" >&2
     "$(dirname "$0")/$part.sh"

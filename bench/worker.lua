@@ -132,11 +132,6 @@ function bench.calls()
         bare_string
     )
     ngx.say(bench.started)
-    repeat
-        ngx.sleep(0.01)
-    until bench.leased:ready()
-    local leased = method { redis = os.getenv "REDIS_URL" }
-    race("`next_id`, leased", nil, leased, "hand-set", method { machine_id = 1 })
     batch_from_rest()
     sustained()
 
@@ -184,7 +179,6 @@ function bench.start()
     local row = "`init`: the first after a boot, and a later one\t%.0f ms, %.1f ms\n"
         .. "Resident memory that loading and `init` add to a worker, shared pages included\t%d KiB"
     bench.started = row:format((cold - began) / 1e6, (wall_ns() - cold) / 1e6, kib)
-    bench.leased = assert(snowflake.new(with_dirs { redis = os.getenv "REDIS_URL" }))
 end
 
 return bench

@@ -18,19 +18,32 @@ local try_text, try_int64 = native.try_text, native.try_int64
 ---@field worker_bits? integer
 ---@field sequence_bits? integer
 
----@class snowflake.Redis
----@field url string
----@field password_file? string
----@field ca_file? string
+---@class snowflake.Lease
 ---@field pool? string
 ---@field name? string
 ---@field ttl_ms? integer
 ---@field range? [integer, integer]
 
+---@class snowflake.Redis: snowflake.Lease
+---@field url? string
+---@field password_file? string
+---@field ca_file? string
+---@field cert_file? string
+---@field key_file? string
+---@field sentinels? string[]|string
+---@field master? string
+
+---@class snowflake.Kubernetes: snowflake.Lease
+---@field namespace? string
+---@field url? string
+---@field token_file? string
+---@field ca_file? string
+
 ---@class snowflake.Options: snowflake.DecodeOptions
 ---@field machine_id? integer|string
 ---@field datacenter_id? integer|string
 ---@field redis? string|snowflake.Redis
+---@field kubernetes? boolean|snowflake.Kubernetes
 ---@field after_id? snowflake.id
 ---@field spread_sequence? boolean
 ---@field now? fun(): number

@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use loom::sync::atomic::{self, AtomicBool, AtomicU64, Ordering::SeqCst};
 use loom::thread::spawn;
-use protocol::{Bounds, Counter, Grant, Issuer, Memory, Range};
+use protocol::{Bounds, Counter, Grant, Issuer, Memory, Term};
 use snowflake::id::{self, Layout, step::Policy};
 
 const PREEMPTIONS: usize = 4;
 const NOW: u64 = 1_800_000_000_000;
-const HELD: Range = Range { machine: 1, until: NOW + 1000 };
+const HELD: Term = Term { machine: 1, until: NOW + 1000 };
 
 /// Two nodes with two IDs a tick, so that a few IDs cross every boundary.
 fn layout() -> Layout {
@@ -49,7 +49,7 @@ impl File {
         let issuer = Issuer { layout: layout(), policy, node: 0, after: 0, spread: false };
         let (grant, checked) = (leased.then_some(&self.grant), &AtomicU64::new(0));
         let take = |&now: &u64| {
-            let node = issuer.node_under(grant.and_then(Grant::range));
+            let node = issuer.node_under(grant.and_then(Grant::term));
             let memory =
                 Memory { bounds: &self.bounds, node, counter: &self.counters[node as usize], grant, checked };
             issuer.take(&memory, want, || now, || !self.unlinked.load(SeqCst)).ok()
@@ -147,13 +147,13 @@ fn a_release_covers_every_id_that_races_with_it() {
 }
 
 #[test]
-fn nothing_is_issued_in_the_range_of_a_holder_in_between() {
+fn nothing_is_issued_in_the_term_of_a_holder_in_between() {
     model(|| {
         let file = File::leased();
         let issuer = on(&file, |file| file.issue(true, 1, &[NOW + 20]));
         let (_, used) = file.grant.close(&file.bounds, 21).unwrap();
         // Another host holds the machine ID until NOW + 30, and then we get it back.
-        let again = Range { until: NOW + 2000, ..HELD };
+        let again = Term { until: NOW + 2000, ..HELD };
         assert!(file.grant.accept(file.grant.ticket(31), again, NOW + 30, &file.bounds, NOW - 9000));
         for ms in issuer.join().unwrap().into_iter().map(unix_ms) {
             assert!(ms <= used.until || ms > NOW + 30);
@@ -162,12 +162,12 @@ fn nothing_is_issued_in_the_range_of_a_holder_in_between() {
 }
 
 #[test]
-fn an_id_has_the_machine_of_the_range_that_it_falls_in() {
+fn an_id_has_the_machine_of_the_term_that_it_falls_in() {
     model(|| {
         let file = File::leased();
         let issuer = on(&file, |file| file.issue(true, 1, &[NOW + 990, NOW + 1010]));
         assert!(file.grant.lose(file.grant.ticket(21), 31));
-        let other = Range { machine: 0, until: NOW + 2000 };
+        let other = Term { machine: 0, until: NOW + 2000 };
         assert!(file.grant.accept(file.grant.ticket(41), other, NOW + 1005, &file.bounds, NOW - 9000));
         for id in issuer.join().unwrap() {
             let inside = if layout().split(id).node == 1 {
@@ -186,11 +186,11 @@ fn a_late_reply_cannot_reopen_a_released_lease() {
         let file = File::leased();
         let renewal = on(&file, |file| {
             let ticket = file.grant.ticket(21);
-            file.grant.accept(ticket, Range { until: NOW + 2000, ..HELD }, 0, &file.bounds, NOW);
+            file.grant.accept(ticket, Term { until: NOW + 2000, ..HELD }, 0, &file.bounds, NOW);
             ticket.token
         });
         let (released, _) = file.grant.close(&file.bounds, 31).unwrap();
-        assert!(renewal.join().unwrap() != released || file.grant.range().is_none());
+        assert!(renewal.join().unwrap() != released || file.grant.term().is_none());
     });
 }
 
@@ -207,6 +207,6 @@ fn a_lease_that_a_new_file_inherits_is_not_released_through_the_old_one() {
         old.unlinked.store(true, SeqCst);
         atomic::fence(SeqCst);
         new.grant.inherit(&old.grant);
-        assert!(!(leaver.join().unwrap() && new.grant.range().is_some()));
+        assert!(!(leaver.join().unwrap() && new.grant.term().is_some()));
     });
 }

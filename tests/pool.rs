@@ -7,7 +7,7 @@ use snowflake::id::Layout;
 use snowflake::lease::Config;
 use snowflake::lease::pool::{Pool, Reply};
 use snowflake::os;
-use snowflake::protocol::Range;
+use snowflake::protocol::Term;
 
 /// A client of the default pool in `database`, that wants machine ID 5.
 fn client(redis: &Redis, database: u8, by_hand: bool, layout: Layout) -> Pool<'static> {
@@ -27,15 +27,15 @@ fn leaser(redis: &Redis, database: u8) -> Pool<'static> {
 }
 
 /// Asks until the pool is open. The token serves as the host too.
-fn first_range(pool: &mut Pool, token: u64) -> Range {
+fn first_range(pool: &mut Pool, token: u64) -> Term {
     rig::wait_for("a grant", || match pool.ask(token, token, None).unwrap() {
         Reply::Granted(range, _) => Some(range),
         _ => None,
     })
 }
 
-fn used(range: Range) -> Range {
-    Range { until: os::now_ms(), ..range }
+fn used(range: Term) -> Term {
+    Term { until: os::now_ms(), ..range }
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_lost_reply_wastes_no_id_and_a_late_release_ends_no_other_lease() {
     let range = first_range(&mut pool, 1);
     assert_eq!(first_range(&mut pool, 1).machine, 5);
 
-    let end = Range { until: os::now_ms() + 1000, ..range };
+    let end = Term { until: os::now_ms() + 1000, ..range };
     pool.release(1, end).unwrap();
     assert!(matches!(pool.ask(2, 2, None), Ok(Reply::Granted(_, after)) if after == end.until));
     pool.release(1, end).unwrap();

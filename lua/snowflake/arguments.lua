@@ -41,6 +41,10 @@ local function flatten(list, prefix, options, depth)
     for key, value in pairs(options) do
         local name = prefix .. tostring(key)
         local done, message, code
+        -- Every field of this table has a default, so an empty one must still turn it on.
+        if name == "kubernetes" and type(value) == "table" and next(value) == nil then
+            value = true
+        end
         if
             type(value) == "table"
             and depth < 3

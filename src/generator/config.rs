@@ -155,8 +155,8 @@ fn read_node(options: &Options, layout: &Layout) -> Result<u64> {
     ensure!(
         machine.is_some() || lease::store_option(options).is_some() || layout.machine_bits == 0,
         InvalidArgument,
-        "machine_id is not set: give each host its own, from 0 to {}, or set redis to lease one. If it comes \
-         from os.getenv, name the variable in nginx's env directive",
+        "machine_id is not set: give each host its own, from 0 to {}, or set redis or kubernetes to lease one. \
+         If it comes from os.getenv, name the variable in nginx's env directive",
         (1u64 << layout.machine_bits) - 1
     );
 

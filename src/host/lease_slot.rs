@@ -30,7 +30,7 @@ const _: () = assert!(size_of::<LeaseSlot>() == 688);
 impl LeaseSlot {
     /// The time left on the lease, or 0 if there is none.
     pub fn remaining_ms(&self) -> u64 {
-        self.grant.range().map_or(0, |range| range.until.saturating_sub(os::now_ms()))
+        self.grant.term().map_or(0, |range| range.until.saturating_sub(os::now_ms()))
     }
 }
 
@@ -52,7 +52,7 @@ impl LeaseSlots {
 
     /// Carries the leases over from the deleted file that this one directly follows.
     pub fn inherit(&self, old: &Self) {
-        for old in old.0.iter().filter(|old| old.grant.range().is_some() || old.refused.load(SeqCst) != 0) {
+        for old in old.0.iter().filter(|old| old.grant.term().is_some() || old.refused.load(SeqCst) != 0) {
             if let Ok(index) = self.index_for(old.key.load(SeqCst)) {
                 let slot = &self.0[index];
                 slot.grant.inherit(&old.grant);

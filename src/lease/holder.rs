@@ -87,7 +87,7 @@ impl<'a> Seat<'a> {
     /// Returns when the next call is due, unless the state was lost meanwhile.
     fn call(&self, pool: &mut Pool) -> Option<u64> {
         let ticket = self.slot().grant.ticket(os::random());
-        let reply = pool.ask(ticket.token, self.state.header().id.load(SeqCst), ticket.range());
+        let reply = pool.ask(ticket.token, self.state.header().id.load(SeqCst), ticket.term());
         (self.state.health() == Health::Sound).then(|| {
             self.heed(ticket, reply, pool);
             self.slot().due.load(SeqCst)
@@ -96,7 +96,7 @@ impl<'a> Seat<'a> {
 
     fn heed(&self, ticket: Ticket, reply: Result<Reply>, pool: &Pool) {
         let (shared, slot, name) = (self.state.header(), self.slot(), &self.config.name);
-        let held = ticket.range().map(|range| range.machine);
+        let held = ticket.term().map(|range| range.machine);
         let problem = match reply {
             Ok(Reply::Granted(range, after)) => {
                 let accepted = slot.grant.accept(ticket, range, after, &shared.bounds, os::now_ms());
@@ -154,7 +154,7 @@ impl<'a> Seat<'a> {
         let slot = self.slot();
         slot.calls.store(0, SeqCst);
         // If Redis is out of reach the lease stays open, and serves a restart for the rest of its time.
-        if !(slot.grant.range().is_some() && pool.ping().is_ok() && last()) {
+        if !(slot.grant.term().is_some() && pool.ping().is_ok() && last()) {
             return;
         }
         let closed = slot.grant.close(&self.state.header().bounds, os::random());

@@ -17,7 +17,7 @@ use crate::host::lease_slot::LeaseSlot;
 use crate::host::state::State;
 use crate::options::Options;
 use crate::os;
-use crate::protocol::{CHECK_MS, Grant, Range};
+use crate::protocol::{CHECK_MS, Grant, Term};
 use crate::stats::Stats;
 pub use config::Config;
 
@@ -91,9 +91,9 @@ impl Lease {
     }
 
     /// A function that gives the lease that the host holds. It keeps nothing alive, so the host may store it.
-    pub fn reader(&self) -> impl Fn(&State) -> Option<Range> + Send + Sync + use<> {
+    pub fn reader(&self) -> impl Fn(&State) -> Option<Term> + Send + Sync + use<> {
         let key = self.key;
-        move |state| slot_for(key, state).ok()?.grant.range()
+        move |state| slot_for(key, state).ok()?.grant.term()
     }
 
     /// Whether a start has waited long enough. It waits neither for a watch, nor for a store that is failing.
@@ -146,7 +146,7 @@ pub(crate) fn all_figures(state: &State) -> Vec<Stats> {
 fn figures(slot: &LeaseSlot) -> Stats {
     let mut stats = Stats::default();
     stats.flag("lease.held", slot.remaining_ms() > 0);
-    if let Some(range) = slot.grant.range() {
+    if let Some(range) = slot.grant.term() {
         stats.number("lease.machine_id", range.machine);
     }
     stats.number("lease.remaining_ms", slot.remaining_ms());

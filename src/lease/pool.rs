@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::Config;
 use crate::error::{Error, Result, error};
 use crate::os;
-use crate::protocol::Range;
+use crate::protocol::Term;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
 pub enum Reply {
     /// The range starts after the second number.
-    Granted(Range, u64),
+    Granted(Term, u64),
     /// The pool opens to newcomers in this many milliseconds.
     Wait(u64),
     /// The machine ID is no longer ours. This is its holder's name, if it has one.
@@ -62,7 +62,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Renews `held`, or else asks for a machine ID. `host` tells our other leases from strangers'.
-    pub fn ask(&mut self, token: u64, host: u64, held: Option<Range>) -> Result<Reply> {
+    pub fn ask(&mut self, token: u64, host: u64, held: Option<Term>) -> Result<Reply> {
         let config = self.config;
         let mut ask = json!({
             "name": config.name, "host": format!("{host:x}"), "ttl_ms": config.ttl_ms, "manual": config.watches(),
@@ -75,7 +75,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Ends a range early, at `used.until`.
-    pub fn release(&mut self, token: u64, used: Range) -> Result<Reply> {
+    pub fn release(&mut self, token: u64, used: Term) -> Result<Reply> {
         self.run(token, json!({ "release": true, "id": used.machine, "ends": used.until }))
     }
 
@@ -132,7 +132,7 @@ impl<'a> Pool<'a> {
         let (low, high) = self.config.range;
         match (word(0), &numbers[..]) {
             ("granted", &[machine, after, until]) if (low..=high).contains(&machine) => {
-                Ok(Reply::Granted(Range { machine, until }, after))
+                Ok(Reply::Granted(Term { machine, until }, after))
             }
             ("wait", &[ms]) => Ok(Reply::Wait(ms)),
             ("taken", _) => Ok(Reply::Taken(word(1).into())),

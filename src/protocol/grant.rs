@@ -8,14 +8,14 @@ const OPEN: u64 = 1 << 63;
 const UNTIL_BITS: u32 = 47;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Range {
+pub struct Term {
     /// Datacenter and machine together.
     pub machine: u64,
     /// The last Unix millisecond that an ID may have. The floor is the other end.
     pub until: u64,
 }
 
-impl Range {
+impl Term {
     fn pack(self) -> u64 {
         OPEN | self.machine << UNTIL_BITS | self.until.min((1 << UNTIL_BITS) - 1)
     }
@@ -31,7 +31,7 @@ impl Range {
 pub struct Grant {
     /// Who we are to Redis. It changes at each release, so a late release cannot end the next lease.
     token: AtomicU64,
-    /// A packed [`Range`], or else a random number, so that no closed grant looks like an earlier one.
+    /// A packed [`Term`], or else a random number, so that no closed grant looks like an earlier one.
     word: AtomicU64,
 }
 
@@ -43,14 +43,14 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    pub fn range(&self) -> Option<Range> {
-        Range::unpack(self.word)
+    pub fn term(&self) -> Option<Term> {
+        Term::unpack(self.word)
     }
 }
 
 impl Grant {
-    pub fn range(&self) -> Option<Range> {
-        Range::unpack(self.word.load(SeqCst))
+    pub fn term(&self) -> Option<Term> {
+        Term::unpack(self.word.load(SeqCst))
     }
 
     /// `random` becomes the token if there is none yet.
@@ -62,7 +62,7 @@ impl Grant {
     }
 
     /// Opens or extends the range, which starts after `after`. False if the reply is stale.
-    pub fn accept(&self, ticket: Ticket, range: Range, after: u64, bounds: &Bounds, now: u64) -> bool {
+    pub fn accept(&self, ticket: Ticket, range: Term, after: u64, bounds: &Bounds, now: u64) -> bool {
         bounds.floor.raise(after, now + LONGEST_WAIT_MS);
         self.word.compare_exchange(ticket.word, range.pack(), SeqCst, SeqCst).is_ok()
     }
@@ -73,11 +73,11 @@ impl Grant {
     }
 
     /// Stops issuing. Returns the token to release with, and the range cut down to what was used.
-    pub fn close(&self, bounds: &Bounds, random: u64) -> Option<(u64, Range)> {
+    pub fn close(&self, bounds: &Bounds, random: u64) -> Option<(u64, Term)> {
         // The token goes first: whoever finds the grant closed then asks under the new one.
         let token = self.token.swap(random, SeqCst);
-        let range = Range::unpack(self.word.swap(random & !OPEN, SeqCst))?;
-        Some((token, Range { until: range.until.min(bounds.seal()), ..range }))
+        let range = Term::unpack(self.word.swap(random & !OPEN, SeqCst))?;
+        Some((token, Term { until: range.until.min(bounds.seal()), ..range }))
     }
 
     /// Carries a lease over from a deleted file, unless this grant has been used already.

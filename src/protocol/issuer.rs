@@ -1,6 +1,6 @@
 //! Taking IDs from a counter: plan, announce, check, swap.
 
-use super::{Bounds, CHECK_MS, Counter, Grant, Range};
+use super::{Bounds, CHECK_MS, Counter, Grant, Term};
 use crate::atomic::{AtomicU64, Ordering::SeqCst};
 use crate::id::Layout;
 use crate::id::step::{self, Policy, Position, Step};
@@ -65,7 +65,7 @@ pub enum Refusal {
 /// A run worked out from one reading of the words. It counts only if they still stand so.
 pub struct Plan {
     run: Run,
-    lease: Option<Range>,
+    lease: Option<Term>,
     last: u64,
     clock: u64,
     next_clock: u64,
@@ -91,7 +91,7 @@ impl Issuer {
     }
 
     /// The whole node, given the lease that the host holds, if its machine ID is leased.
-    pub fn node_under(&self, lease: Option<Range>) -> u64 {
+    pub fn node_under(&self, lease: Option<Term>) -> u64 {
         match lease {
             Some(lease) => self.node | (lease.machine << self.layout.worker_bits),
             None => self.node,
@@ -102,7 +102,7 @@ impl Issuer {
     pub fn plan(&self, memory: &Memory, want: u64, now: impl Fn() -> u64) -> Result<Plan, Refusal> {
         let (layout, counter) = (&self.layout, memory.counter);
         let lease = match memory.grant {
-            Some(grant) => Some(grant.range().ok_or(Refusal::Unleased)?),
+            Some(grant) => Some(grant.term().ok_or(Refusal::Unleased)?),
             None => None,
         };
         let last = counter.last.load(SeqCst);
@@ -189,7 +189,7 @@ impl Issuer {
     fn commit(memory: &Memory, plan: &Plan) -> bool {
         let counter = memory.counter;
         let swap = |word: &AtomicU64, from, to| word.compare_exchange(from, to, SeqCst, SeqCst).is_ok();
-        if memory.grant.and_then(Grant::range) != plan.lease {
+        if memory.grant.and_then(Grant::term) != plan.lease {
             return false;
         }
         if plan.next_clock != plan.clock && !swap(&counter.clock, plan.clock, plan.next_clock) {

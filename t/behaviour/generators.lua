@@ -37,7 +37,7 @@ test("bad options are raised, by name", function()
         ["text with a NUL"] = { machine_id = 1, runtime_dir = "/tmp\0/x" },
         ["layout.layout.layout"] = loop,
         ["redis.url must be"] = { redis = "localhost:6379" },
-        ["or set redis to lease one"] = { redis = { url = os.getenv "NO_SUCH_VARIABLE" } },
+        ["or set redis or kubernetes"] = { redis = { url = os.getenv "NO_SUCH_VARIABLE" } },
         ["redis.url is not set"] = { redis = { pool = "edge" } },
         ["redis.range must be"] = { redis = { url = "redis://127.0.0.1:1", range = { 9, 3 } } },
         ["redis.ttl_ms must be"] = { redis = { url = "redis://127.0.0.1:1", ttl_ms = 600 } },

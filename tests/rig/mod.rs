@@ -6,9 +6,12 @@ pub mod checker;
 pub mod conf;
 pub mod http;
 pub mod ids;
+pub mod kubernetes;
 pub mod nginx;
 pub mod redis;
+pub mod replicated;
 pub mod system;
+pub mod tls;
 
 use std::fs;
 use std::net::TcpListener;
@@ -50,18 +53,17 @@ pub fn now_ms() -> u64 {
 /// A port that stays free while its server restarts: it is below those that the kernel hands to clients,
 /// and no other test gets it while this process lives.
 pub fn free_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).find(|&port| reserve_port(port)).unwrap()
+}
+
+/// False if the port is in use, or another test has it.
+pub fn reserve_port(port: u16) -> bool {
     // Only one socket on the machine can have a name, and the name goes when its process does.
     static RESERVATIONS: Mutex<Vec<UnixDatagram>> = Mutex::new(Vec::new());
-    loop {
-        let port = fastrand::u16(12_000..32_000);
-        let name = SocketAddr::from_abstract_name(format!("snowflake-test-port-{port}")).unwrap();
-        if let Ok(reservation) = UnixDatagram::bind_addr(&name)
-            && TcpListener::bind(("127.0.0.1", port)).is_ok()
-        {
-            RESERVATIONS.lock().unwrap().push(reservation);
-            return port;
-        }
-    }
+    let name = SocketAddr::from_abstract_name(format!("snowflake-test-port-{port}")).unwrap();
+    let Ok(reservation) = UnixDatagram::bind_addr(&name) else { return false };
+    RESERVATIONS.lock().unwrap().push(reservation);
+    TcpListener::bind(("127.0.0.1", port)).is_ok()
 }
 
 /// A temporary folder that every user can read.

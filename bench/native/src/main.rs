@@ -1,7 +1,6 @@
 //! The rows for C: the shared library through its C functions, beside Rust crates that are compiled in.
 //!
 //!     snowflake-bench calls FOLDER
-//!     snowflake-bench holders FOLDER REDIS_URL
 
 use std::ffi::{CString, c_char, c_void};
 use std::hint::{black_box, spin_loop};
@@ -101,36 +100,9 @@ fn calls(dir: &str) {
     race("`sf_next_many`, per ID", 1, many, "`ferroid`, atomic", ferroid);
 }
 
-/// A thousand hosts, each with its own state, threads and connection. They hold on until standard input ends.
-fn holders(dir: &str, url: &str) {
-    let began = Instant::now();
-    let lease = |host| {
-        let (dir, name) = (format!("{dir}/host-{host}"), format!("host-{host}"));
-        std::fs::create_dir(&dir).unwrap();
-        let generator = generator(&["redis.url", url, "redis.name", &name, "runtime_dir", &dir]);
-        let mut id = 0;
-        while sf_next(generator, &mut id) != 0 {
-            assert!(began.elapsed().as_secs() < 60, "{name} got no lease");
-            thread::sleep(Duration::from_millis(50));
-        }
-        id >> 12 & 1023
-    };
-    let machines: std::collections::HashSet<_> = thread::scope(|scope| {
-        let hosts: Vec<_> = (0..1000).map(|host| scope.spawn(move || lease(host))).collect();
-        hosts.into_iter().map(|host| host.join().unwrap()).collect()
-    });
-    assert_eq!(machines.len(), 1000);
-    println!(
-        "Time for 1,000 hosts that start together to lease from an open pool\t{:.1} s",
-        began.elapsed().as_secs_f64()
-    );
-    std::io::read_to_string(std::io::stdin()).unwrap();
-}
-
 fn main() {
     match &std::env::args().collect::<Vec<_>>()[1..] {
         [mode, dir] if mode == "calls" => calls(dir),
-        [mode, dir, url] if mode == "holders" => holders(dir, url),
         _ => panic!("run bench/run.sh"),
     }
 }

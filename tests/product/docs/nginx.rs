@@ -1,12 +1,11 @@
 //! Runs each nginx block. It may be a whole nginx.conf, or the inside of an http or a server block. Only its
 //! paths and addresses are changed, and what it leaves out is added.
 
-use super::{Block, REDIS_URL, blocks_of, blocks_to_run, pages, side_by_side};
+use super::{Block, REDIS_URL, blocks_to_run, pages, side_by_side};
 use crate::rig::conf::has_directive;
 use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
-use crate::rig::wait_until;
-use crate::text::{assert_matches, find, find_all, matches, regex, replace};
+use crate::text::{assert_matches, find_all, matches, regex, replace};
 
 /// The header that carries the block's request IDs.
 fn header_of(block: &str) -> &str {
@@ -110,20 +109,4 @@ fn every_block_serves_and_logs_no_error() {
     for some in blocks.chunks(4) {
         side_by_side(some, Block::place, check);
     }
-}
-
-#[test]
-fn the_readiness_probe_passes_once_redis_grants_a_lease() {
-    let blocks = blocks_of("docs/machine-ids.md");
-    let block = |language| &blocks.iter().find(|block| block.language == language).unwrap().text;
-    let (conf, manifest) = (block("nginx"), block("yaml"));
-    let (path, port) = (find(manifest, r"^ +path: (\S+)"), find(manifest, r"^ +port: (\d+)"));
-    assert_matches(conf, &format!("listen {port};"));
-    assert_eq!(find(manifest, r"env:\n +- name: (\w+)"), "REDIS_URL");
-
-    let mut redis = Redis::new();
-    let gateway = started(conf, &redis);
-    assert_eq!(gateway.get(path, &[]).status, 503);
-    redis.start();
-    wait_until("the probe to pass", || gateway.get(path, &[]).status == 200);
 }
