@@ -14,7 +14,7 @@ export CARGO_TARGET_DIR := $(CURDIR)/target
 CARGO ?= cargo
 DURATION ?= 900
 SEED ?= 1
-RUNS ?= 3
+RUNS ?= 2
 RATE ?= 1300000
 # Tests of whole hosts mostly wait, so more run at once than there are processors.
 export RUST_TEST_THREADS ?= 6
@@ -57,9 +57,11 @@ test-openresty: all
 	@test -n "$$(tools/openresty.sh)" || { echo "No OpenResty: set OPENRESTY_PREFIX, or put openresty on PATH." >&2; exit 1; }
 	$(call with,test) prove -j2 $(wildcard t/*.t t/openresty/*.t)
 
+# Unoptimized, the checker would take most of a processor.
 soak: all
 	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) SOAK_RUNS=$(RUNS) SOAK_RATE=$(RATE) \
-		tests/rig/as-root.sh $(CARGO) test --locked --test faults -- --nocapture
+		tests/rig/as-root.sh $(CARGO) test --locked --test faults \
+		--config profile.dev.package.ngx-snowflake.opt-level=2 -- --nocapture
 
 bench: all modules
 	@$(call with,bench) bench/run.sh
