@@ -60,7 +60,8 @@ fn the_client_is_clean_under_valgrind() {
     // A child inherits the memory of threads that it does not have, so only the parent is checked for leaks.
     valgrind.arg("--child-silent-after-fork=yes").current_dir(client.dir.path());
     assert_eq!(run(valgrind.arg("./program").arg(client.dir.path()).arg(client.path("none"))), "ok\n");
-    assert_eq!(read(client.path("valgrind.log")), "");
+    let log = read(client.path("valgrind.log"));
+    assert!(log.is_empty(), "{log}");
 }
 
 #[test]

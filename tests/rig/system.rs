@@ -91,6 +91,8 @@ impl System {
             mounts.iter().try_for_each(|(from, to)| mount(from, to, libc::MS_BIND))
         };
         let mut command = Command::new(program);
+        // Cargo points it at a debug build of the library, which would be loaded in place of the one under test.
+        command.env_remove("LD_LIBRARY_PATH");
         // SAFETY: `enter` only makes system calls. It neither allocates nor locks.
         unsafe { command.pre_exec(enter) };
         command
