@@ -40,12 +40,12 @@ impl Reason {
     }
 
     /// For how long after the fault a worker may still issue, and only then notice it.
-    fn delay(self) -> Duration {
+    fn delay(self, host: &Host) -> Duration {
         Duration::from_millis(match self {
             Self::ClockFarBehind => 0,
             Self::MarkAhead | Self::NodeInUse => 500,
-            // Until the next call to the store.
-            Self::NoLease => 1500,
+            // Until the next call to the store. A clock that is behind reaches a lease's end that much later.
+            Self::NoLease => 1500 + host.nginx.offset_ms.min(0).unsigned_abs(),
             // Until the record is three renewals old.
             Self::StaleRecord => 4000,
         })
@@ -87,7 +87,7 @@ impl Excuses {
             if host.has_stopped_worker || excuse.rivals.iter().any(|&pid| is_alive(pid)) {
                 excuse.passed = None;
             } else {
-                let passed = *excuse.passed.get_or_insert(Instant::now() + excuse.reason.delay());
+                let passed = *excuse.passed.get_or_insert(Instant::now() + excuse.reason.delay(host));
                 let is_per_node = matches!(excuse.reason, Reason::MarkAhead | Reason::NodeInUse);
                 let earliest = if is_per_node { passed + LAST_NODE } else { passed };
                 excuse.recovered = earliest <= Instant::now() && *is_ready;
