@@ -21,7 +21,7 @@ pub fn ordinal(host_name: &str) -> Result<u32> {
     };
     Err(error!(
         InvalidArgument,
-        "host name {} has no ordinal: it {reason}. Use a StatefulSet, or set machine_id by hand, or set redis",
+        "host name {} has no ordinal: it {reason}. Use a StatefulSet, or set machine_id by hand, or lease one with kubernetes = true",
         quote(name)
     ))
 }

@@ -1,125 +1,184 @@
-//! The `redis` option. No message here repeats the URL, which may hold a password.
+//! The `redis` and `kubernetes` options: the fields that they have in common, and which store they name.
 
-use std::path::PathBuf;
-
+use super::rules::{Caller, RENEWALS_PER_TERM};
+use super::store::{Store, Traits};
 use crate::error::{Result, ensure, error};
 use crate::id::Layout;
 use crate::options::Options;
 use crate::os;
+use crate::protocol::Term;
 
-pub(super) const RENEW_MS: u64 = 1000;
+#[cfg(feature = "kubernetes")]
+use super::kubernetes;
+#[cfg(feature = "redis")]
+use super::redis;
 
+/// Every name that [`Config::read`] knows.
+#[rustfmt::skip]
+pub(crate) const OPTIONS: &[&str] = &[
+    "redis", "redis.pool", "redis.name", "redis.ttl_ms",
+    "redis.range", "redis.range.1", "redis.range.2", "redis.range.lo", "redis.range.hi",
+    "redis.url", "redis.password_file", "redis.ca_file", "redis.cert_file", "redis.key_file", "redis.master",
+    "redis.sentinels", "redis.sentinels.1", "redis.sentinels.2", "redis.sentinels.3", "redis.sentinels.4",
+    "redis.sentinels.5", "redis.sentinels.6", "redis.sentinels.7", "redis.sentinels.8", "redis.sentinels.9",
+
+    "kubernetes", "kubernetes.pool", "kubernetes.name", "kubernetes.ttl_ms",
+    "kubernetes.range", "kubernetes.range.1", "kubernetes.range.2", "kubernetes.range.lo", "kubernetes.range.hi",
+    "kubernetes.url", "kubernetes.namespace", "kubernetes.token_file", "kubernetes.ca_file",
+];
+
+const DEFAULT_TTL_MS: u64 = 600_000;
+
+/// The option that names a store, `redis` or `kubernetes`, if one is set.
+pub(crate) fn store_option(options: &Options) -> Option<&'static str> {
+    if options.has("redis") { Some("redis") } else { wants_kubernetes(options).then_some("kubernetes") }
+}
+
+fn wants_kubernetes(options: &Options) -> bool {
+    options.has("kubernetes") && options.flag("kubernetes") != Ok(Some(false))
+}
+
+/// A store, and how to reach it. Each is a Cargo feature.
+#[derive(PartialEq)]
+enum StoreConfig {
+    #[cfg(feature = "kubernetes")]
+    Kubernetes(kubernetes::Config),
+    #[cfg(feature = "redis")]
+    Redis(redis::Config),
+}
+
+/// What a host asks of which pool.
 #[derive(PartialEq)]
 pub struct Config {
-    pub(super) url: String,
-    /// Host, port and database: the URL as it may be shown.
-    pub(super) address: String,
-    pub(super) database: i64,
-    pub(super) password_file: Option<PathBuf>,
-    pub(super) ca_file: Option<PathBuf>,
-    pub(super) pool: String,
+    store: StoreConfig,
+    pool: String,
     pub(super) name: String,
-    pub(super) ttl_ms: u64,
-    pub(super) layout: String,
-    /// The machine IDs to choose from, with the datacenter above each.
+    ttl_ms: u64,
+    pub(super) layout: Layout,
+    /// The lowest and highest machine ID to choose from, with the datacenter above each.
     pub(super) range: (u64, u64),
-    /// Whether the one ID in `range` was set by hand.
-    watches: bool,
+    /// Whether the one ID in `range` is set by hand, so that the store only watches it.
+    pub(super) by_hand: bool,
 }
 
 impl Config {
-    /// `machine` is the datacenter and machine ID together, as far as they are set by hand.
+    /// `machine` is the datacenter and machine ID together, as far as they are set by hand. Touches no file.
     pub fn read(options: &Options, layout: &Layout, machine: u64) -> Result<Self> {
-        let url = options.text("redis").or(options.text("redis.url"));
-        let url = url.ok_or_else(|| {
-            error!(
+        let option = store_option(options).unwrap_or("redis");
+        options.flag("kubernetes")?;
+        ensure!(
+            option == "kubernetes" || !wants_kubernetes(options),
+            InvalidArgument,
+            "redis and kubernetes cannot be used together"
+        );
+        let label = |field, default: String| {
+            let label = options.text(&format!("{option}.{field}")).map_or(default, String::from);
+            ensure!(
+                label.len() <= 64 && !label.contains(char::is_control),
                 InvalidArgument,
-                "redis.url is not set. If it comes from os.getenv, name the variable in nginx's env directive"
-            )
-        })?;
-        let ca_file = options.text("redis.ca_file").map(PathBuf::from);
-        let (address, database) = read_url(url, ca_file.is_some())?;
-
-        let label = |name, default: String| {
-            let label = options.text(name).map_or(default, String::from);
-            let plain = label.len() <= 64 && !label.contains(char::is_control);
-            ensure!(plain, InvalidArgument, "{name} must be at most 64 bytes, with no control characters");
+                "{option}.{field} must be at most 64 bytes, with no control characters"
+            );
             Ok(label)
         };
-        let watches = options.has("machine_id");
-        let range = read_range(options, layout)?;
+        let by_hand = options.has("machine_id");
+        let (low, high) = read_range(options, option, layout)?;
         Ok(Self {
-            url: url.into(),
-            address,
-            database,
-            password_file: options.text("redis.password_file").map(PathBuf::from),
-            ca_file,
-            pool: label("redis.pool", "default".into())?,
-            name: label("redis.name", os::host_name())?,
-            ttl_ms: options.number("redis.ttl_ms", 1000..=86_400_000)?.unwrap_or(600_000),
-            layout: layout.fields(),
-            range: if watches { (machine, machine) } else { (machine | range.0, machine | range.1) },
-            watches,
+            store: StoreConfig::read(options, option)?,
+            pool: label("pool", "default".into())?,
+            name: label("name", os::host_name())?,
+            ttl_ms: options.number(&format!("{option}.ttl_ms"), 1000..=86_400_000)?.unwrap_or(DEFAULT_TTL_MS),
+            layout: *layout,
+            range: if by_hand { (machine, machine) } else { (machine | low, machine | high) },
+            by_hand,
         })
+    }
+
+    /// The pool, not connected yet. It refuses to be read if it belongs to another ID space than `layout`.
+    pub fn open(&self, layout: Option<Layout>) -> Box<dyn Store + '_> {
+        match self.store {
+            #[cfg(feature = "kubernetes")]
+            StoreConfig::Kubernetes(ref it) => Box::new(kubernetes::Kubernetes::new(it, &self.pool, layout)),
+            #[cfg(feature = "redis")]
+            StoreConfig::Redis(ref it) => Box::new(redis::Redis::new(it, &self.pool, layout)),
+        }
+    }
+
+    pub(super) fn traits(&self) -> Traits {
+        match self.store {
+            #[cfg(feature = "kubernetes")]
+            StoreConfig::Kubernetes(_) => kubernetes::TRAITS,
+            #[cfg(feature = "redis")]
+            StoreConfig::Redis(_) => redis::TRAITS,
+        }
+    }
+
+    fn place(&self) -> String {
+        match self.store {
+            #[cfg(feature = "kubernetes")]
+            StoreConfig::Kubernetes(ref it) => it.place(),
+            #[cfg(feature = "redis")]
+            StoreConfig::Redis(ref it) => it.place(),
+        }
+    }
+
+    /// This host as the rules see it. `host` is the ID of its state file.
+    pub(super) fn caller(&self, host: u64, token: u64, term: Option<Term>) -> Caller {
+        Caller {
+            name: self.name.clone(),
+            host: format!("{host:x}"),
+            token: format!("{token:x}"),
+            by_hand: self.by_hand,
+            worker_bits: self.layout.worker_bits,
+            range: self.range,
+            // An ID needs its whole tick inside the term.
+            ttl_ms: self.ttl_ms + self.layout.tick_ms - 1,
+            term,
+            store: self.traits(),
+        }
+    }
+
+    /// The time between a holder's renewals.
+    pub(super) fn period_ms(&self) -> u64 {
+        self.traits().renewal_ms.min(self.ttl_ms / RENEWALS_PER_TERM)
     }
 
     /// Equal for configurations that can share one lease. A new password, name or TTL keeps it.
     pub(crate) fn key(&self) -> u64 {
-        let Self { address, pool, layout, range: (low, high), watches, .. } = self;
-        os::hash(format!("{address}\n{pool}\n{layout}\n{low}\n{high}\n{watches}"))
+        self.key_of(&self.layout, self.range, self.by_hand)
     }
 
-    pub(crate) fn watches(&self) -> bool {
-        self.watches
-    }
-
-    /// The time between calls to Redis.
-    pub(super) fn period_ms(&self) -> u64 {
-        RENEW_MS.min(self.ttl_ms / 4)
+    /// The key of another configuration of the same pool. Old and new workers meet under it during an
+    /// upgrade, so it is the same in every release.
+    pub(super) fn key_of(&self, layout: &Layout, (low, high): (u64, u64), by_hand: bool) -> u64 {
+        os::hash(format!("{}\n{}\n{}\n{low}\n{high}\n{by_hand}", self.place(), self.pool, layout.fields()))
     }
 }
 
-/// The address as it may be shown, and the database.
-#[cfg(feature = "redis")]
-fn read_url(url: &str, has_ca_file: bool) -> Result<(String, i64)> {
-    use redis::{ConnectionAddr, IntoConnectionInfo};
-
-    // A bare #, ? or / in a password would make its start pass for the host and port, which we do show.
-    let after_host = url.split_once("://").and_then(|(_, rest)| rest.split_once(['#', '?', '/']));
-    let misread = after_host.is_some_and(|(host, rest)| !host.is_empty() && rest.contains('@'));
-    let info = url.into_connection_info().ok().filter(|_| !misread).ok_or_else(|| {
-        error!(
-            InvalidArgument,
-            "redis.url must be redis://[user:password@]host[:port][/db], the same with rediss://, or \
-                 unix:///path[?db=N]; percent-encode the password, or use password_file"
-        )
-    })?;
-    match info.addr() {
-        ConnectionAddr::TcpTls { insecure, .. } => {
-            ensure!(!insecure, InvalidArgument, "redis.url cannot turn verification off: set redis.ca_file");
-        }
-        _ => {
-            ensure!(!has_ca_file, InvalidArgument, "redis.ca_file needs a rediss:// URL");
+impl StoreConfig {
+    fn read(options: &Options, option: &str) -> Result<Self> {
+        match option {
+            #[cfg(feature = "kubernetes")]
+            "kubernetes" => kubernetes::Config::read(options).map(Self::Kubernetes),
+            #[cfg(feature = "redis")]
+            "redis" => redis::Config::read(options).map(Self::Redis),
+            _ => Err(error!(
+                InvalidArgument,
+                "{option} is set, but this snowflake was built without the Cargo feature \"{option}\""
+            )),
         }
     }
-
-    Ok((format!("{}/{}", info.addr(), info.redis_settings().db()), info.redis_settings().db()))
 }
 
-#[cfg(not(feature = "redis"))]
-fn read_url(_: &str, _: bool) -> Result<(String, i64)> {
-    Err(error!(
-        InvalidArgument,
-        "redis is set, but this snowflake was built without the Cargo feature \"redis\""
-    ))
-}
-
-fn read_range(options: &Options, layout: &Layout) -> Result<(u64, u64)> {
+fn read_range(options: &Options, option: &str, layout: &Layout) -> Result<(u64, u64)> {
     let highest = (1 << layout.machine_bits) - 1;
-    let end = |place, name| Ok(options.number(place, 0..=highest)?.or(options.number(name, 0..=highest)?));
-    match (end("redis.range.1", "redis.range.lo")?, end("redis.range.2", "redis.range.hi")?) {
-        (None, None) if options.text("redis.range").is_none() => Ok((0, highest)),
+    let number = |field| options.number(&format!("{option}.range.{field}"), 0..=highest);
+    // Lua gives a list. In C, `lo` and `hi` read better.
+    let ends = (number("1")?.or(number("lo")?), number("2")?.or(number("hi")?));
+    match ends {
+        (None, None) if options.text(&format!("{option}.range")).is_none() => Ok((0, highest)),
         (Some(low), Some(high)) if low <= high => Ok((low, high)),
-        _ => Err(error!(InvalidArgument, "redis.range must be {{ lowest, highest }}, from 0 to {highest}")),
+        _ => {
+            Err(error!(InvalidArgument, "{option}.range must be {{ lowest, highest }}, from 0 to {highest}"))
+        }
     }
 }

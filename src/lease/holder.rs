@@ -3,174 +3,198 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::Lease;
-use super::config::{Config, RENEW_MS};
-use super::pool::{Pool, Reply};
+use super::call::{Call, Hints, Purpose, System};
+use super::member::Member;
+use super::rules::Reply;
+use super::store::Store;
+use super::turns::{Role, Turn};
+use super::{Config, Lease};
 use crate::background::Task;
 use crate::error::Result;
 use crate::host::lease_slot::LeaseSlot;
-use crate::host::lock::Presence;
-use crate::host::state::{Health, State};
+use crate::host::state::State;
 use crate::host::tally::Event;
 use crate::log::{self, Level};
 use crate::os;
 use crate::protocol::Ticket;
 
-/// A process's place among the users of one lease.
-struct Seat<'a> {
+/// The longest sleep, after which the thread looks at the state file again.
+const POLL_MS: u64 = 500;
+
+/// A host that has no term and was refused waits at least this long, or one period if that is shorter.
+const RETRY_MS: u64 = 1000;
+
+/// It also waits up to this many times as long as its call took, since a slow call is the sign of a crowd.
+const BACK_OFF: u64 = 8;
+
+struct Holder<'a> {
     config: &'a Config,
-    state: Arc<State>,
-    index: usize,
-    presence: Option<Presence>,
+    store: Box<dyn Store + 'a>,
+    member: Option<Member>,
+    /// See [`Member::take_over_from_hand_set`].
+    hand_set: Option<Member>,
+    role: Role,
+    hints: Hints,
 }
 
+/// The body of the thread.
 pub fn run(lease: &Lease, task: &Task) {
-    let Lease { config, host, .. } = lease;
-    let mut pool = Pool::new(config);
-    let mut seat: Option<Seat> = None;
-    // Whoever called last goes first next time, so that a host keeps one connection.
-    let mut left_due = None;
+    let config = &lease.config;
+    let mut holder = Holder {
+        config,
+        store: config.open(Some(config.layout)),
+        member: None,
+        hand_set: None,
+        role: Role::Standby,
+        hints: Hints::default(),
+    };
     loop {
-        let mut arrived = false;
-        if seat.as_ref().is_none_or(|seat| seat.state.health() != Health::Sound) {
-            seat = host.sound_state().and_then(|state| Seat::take(config, state, &pool));
-            arrived = seat.is_some();
-        }
-        let mut pause = RENEW_MS / 4;
-        if let Some(seat) = &seat {
-            lease.joined_file.store(seat.state.header().id.load(SeqCst), SeqCst);
-            let urgent = arrived && seat.slot().remaining_ms() == 0;
-            let leading = left_due == Some(seat.slot().due.load(SeqCst));
-            let grace = if leading { 0 } else { config.period_ms() / 4 };
-            pause = seat.take_turn((!urgent).then_some(grace));
-            if pause == 0 {
-                left_due = seat.call(&mut pool);
-            } else if !leading {
-                pool.disconnect();
+        if !holder.member.as_ref().is_some_and(Member::is_current) {
+            (holder.member, holder.hand_set) = (None, None);
+            if let Some(state) = lease.host.sound_state() {
+                holder.join(&state);
+                lease.tried_file.store(state.header().id.load(SeqCst), SeqCst);
             }
         }
-        if !task.pause(pause) {
+        if !task.pause(holder.work().min(POLL_MS)) {
             break;
         }
     }
-    if let Some(seat) = seat {
-        seat.leave(&mut pool);
+    for mut member in [holder.member, holder.hand_set].into_iter().flatten() {
+        if let Err(error) = member.leave(config, &mut *holder.store) {
+            log::write(Level::Warn, &format!("the machine ID stays taken for now: {error}"));
+        }
     }
 }
 
-impl<'a> Seat<'a> {
-    fn take(config: &'a Config, state: Arc<State>, pool: &Pool) -> Option<Self> {
-        let index = state.header().leases.index_for(config.key()).ok()?;
-        let presence = Presence::new(state.reopen()?, index);
-        let seat = Self { config, state, index, presence };
-        seat.slot().pool.set(pool.to_string());
-        seat.slot().name.set(&config.name);
-        Some(seat)
+impl Holder<'_> {
+    fn join(&mut self, state: &Arc<State>) {
+        let Some(member) = Member::join(self.config, state) else { return };
+        member.slot().pool.set(self.store.to_string());
+        member.slot().name.set(&self.config.name);
+        if !self.config.by_hand {
+            self.hand_set = member.take_over_from_hand_set(self.config);
+        }
+        (self.member, self.role) = (Some(member), Role::Standby);
     }
 
-    fn slot(&self) -> &LeaseSlot {
-        &self.state.header().leases.0[self.index]
+    /// Calls the store if it is this process's turn. Returns how long to sleep.
+    fn work(&mut self) -> u64 {
+        let Some(member) = &self.member else { return POLL_MS / 10 };
+        let slot = member.slot();
+        if let Some(hand_set) = &mut self.hand_set {
+            let is_recorded = slot.calls.load(SeqCst) > 0 && slot.problem().is_none();
+            if is_recorded && hand_set.leave(self.config, &mut *self.store).is_ok() {
+                self.hand_set = None;
+            }
+            // That may have taken long enough for the file to be cut short.
+            if !member.is_current() {
+                return 0;
+            }
+        }
+        if let Turn::Wait(ms) = self.role.take_turn(slot, self.config) {
+            if self.role == Role::Standby {
+                self.store.disconnect();
+            }
+            return ms;
+        }
+
+        let ticket = slot.grant.ticket(os::random());
+        let caller = self.config.caller(member.state.header().id.load(SeqCst), ticket.token, ticket.term());
+        let began = os::uptime_ms();
+        let outcome = Call::new(caller, Purpose::Hold, self.hints).finish(&mut *self.store, &mut System);
+        if member.is_current() {
+            self.apply(member, ticket, &outcome);
+            if let Some(ms) = self.delay_after(&outcome, os::uptime_ms() - began, slot) {
+                slot.due.store(os::uptime_ms() + ms, SeqCst);
+            }
+            if let Ok(reply) = &outcome {
+                self.hints.learn(reply);
+                self.role = Role::after_success(slot);
+            }
+        }
+        0
     }
 
-    /// 0 if the next call is ours, else the milliseconds until it may be. With no `grace` it is ours.
-    fn take_turn(&self, grace: Option<u64>) -> u64 {
-        let (now, due) = (os::uptime_ms(), self.slot().due.load(SeqCst));
-        match grace.map_or(0, |grace| due.saturating_add(grace).saturating_sub(now)) {
-            // A longer one comes from a process with another idea of uptime.
-            left @ 1..=2000 => left,
-            _ => u64::from(
-                self.slot().due.compare_exchange(due, now + self.config.period_ms(), SeqCst, SeqCst).is_err(),
-            ),
+    /// How soon the next call is due, if that is not one period after the start of this one.
+    fn delay_after(&self, outcome: &Result<Reply>, took_ms: u64, slot: &LeaseSlot) -> Option<u64> {
+        // At random, so that hosts that have failed together do not come back together.
+        let spread = os::random() % (BACK_OFF * took_ms + 1).min(self.config.traits().renewal_ms);
+        match outcome {
+            Ok(Reply::Granted { .. }) => None,
+            Ok(Reply::Wait { ms, .. }) => Some(*ms),
+            Ok(Reply::Taken(_)) if !self.config.by_hand => Some(0),
+            Ok(Reply::Crowded) => Some(spread.max(self.config.period_ms() / 10)),
+            _ if slot.remaining_ms() > 0 => None,
+            _ => Some(spread.max(RETRY_MS.min(self.config.period_ms()))),
         }
     }
 
-    /// Returns when the next call is due, unless the state was lost meanwhile.
-    fn call(&self, pool: &mut Pool) -> Option<u64> {
-        let ticket = self.slot().grant.ticket(os::random());
-        let reply = pool.ask(ticket.token, self.state.header().id.load(SeqCst), ticket.term());
-        (self.state.health() == Health::Sound).then(|| {
-            self.heed(ticket, reply, pool);
-            self.slot().due.load(SeqCst)
-        })
-    }
-
-    fn heed(&self, ticket: Ticket, reply: Result<Reply>, pool: &Pool) {
-        let (shared, slot, name) = (self.state.header(), self.slot(), &self.config.name);
-        let held = ticket.term().map(|range| range.machine);
-        let problem = match reply {
-            Ok(Reply::Granted(range, after)) => {
-                let accepted = slot.grant.accept(ticket, range, after, &shared.bounds, os::now_ms());
-                if accepted && held != Some(range.machine) {
-                    let verb = if self.config.watches() { "registered" } else { "granted" };
+    /// Puts the outcome of a call into the slot, for every process of the host.
+    fn apply(&self, member: &Member, ticket: Ticket, outcome: &Result<Reply>) {
+        let (slot, header) = (member.slot(), member.state.header());
+        let (store, name, (low, high)) = (&self.store, &self.config.name, self.config.range);
+        let held = ticket.term().map(|term| term.machine);
+        let fail = |problem: String| {
+            header.tally.report(Event::LeaseFailure, Level::Error, &problem);
+            end_call(slot, &problem);
+        };
+        let refuse = |why: String| fail(format!("{why} (this host is \"{name}\")"));
+        match outcome {
+            &Ok(Reply::Granted { term, after }) => {
+                if slot.grant.accept(ticket, term, after, &header.bounds, os::now_ms())
+                    && held != Some(term.machine)
+                {
+                    let verb = if self.config.by_hand { "registered" } else { "granted" };
                     log::write(
                         Level::Notice,
-                        &format!("machine ID {} {verb} to \"{name}\" by {pool}", range.machine),
+                        &format!("machine ID {} {verb} to \"{name}\" by {store}", term.machine),
                     );
                 }
                 slot.refused.store(0, SeqCst);
-                String::new()
+                end_call(slot, "");
             }
-            Ok(Reply::Wait(ms)) => {
-                slot.problem
-                    .set(format!("{pool} is new or Redis has restarted, so newcomers wait {ms} ms more"));
-                slot.due.fetch_min(os::uptime_ms() + ms, SeqCst);
-                return;
+            Ok(Reply::Wait { block, .. }) => {
+                // A cold start goes on waiting, whatever has failed before.
+                slot.calls.store(0, SeqCst);
+                let machine = block.machine;
+                slot.problem.set(format!(
+                    "making sure that {store} has not forgotten a holder of machine ID {machine}"
+                ));
             }
-            Ok(Reply::Taken(other)) if self.config.watches() => {
+            Ok(Reply::Taken(other)) if self.config.by_hand => {
                 slot.refused.store(1, SeqCst);
                 slot.grant.lose(ticket, os::random());
-                let machine = self.config.range.0;
-                format!("machine_id {machine} is in use by \"{other}\" in {pool}: give each host its own")
+                fail(format!("machine_id {low} is in use by \"{other}\" in {store}: give each host its own"));
             }
             Ok(Reply::Taken(other)) => {
                 if let Some(machine) = held.filter(|_| slot.grant.lose(ticket, os::random())) {
-                    let taker = if other.is_empty() { other } else { format!(" to \"{other}\"") };
                     let loss = format!(
-                        "machine ID {machine} of \"{name}\" is lost{taker} in {pool}; leasing another"
+                        "machine ID {machine} of \"{name}\" is lost to \"{other}\" in {store}; leasing another"
                     );
                     log::write(Level::Error, &loss);
                     slot.problem.set(loss);
-                    slot.due.store(0, SeqCst);
                 }
-                return;
             }
-            Ok(Reply::Released) => return,
-            Err(error) => format!("{error} (this host is \"{name}\")"),
-        };
-        if !problem.is_empty() {
-            shared.tally.report(Event::LeaseFailure, Level::Error, &problem);
+            Ok(Reply::Full) => {
+                refuse(format!(
+                    "{store} is full (machine IDs {low} to {high}): stop a host, or widen the range"
+                ));
+            }
+            Ok(Reply::ClockOff(ms)) => {
+                refuse(format!("{store} finds this host's clock {ms} ms off its own: set the clocks"));
+            }
+            Ok(Reply::Crowded) => {
+                slot.problem.set(format!("other hosts were quicker to the free IDs of {store}"))
+            }
+            Ok(Reply::Released) => {}
+            Err(error) => refuse(error.to_string()),
         }
-        slot.problem.set(problem);
-        slot.calls.fetch_add(1, SeqCst);
     }
+}
 
-    /// The last process out gives the machine ID back.
-    fn leave(mut self, pool: &mut Pool) {
-        self.presence = None;
-        let last = || self.state.reopen().is_some_and(|file| !Presence::is_anyone(&file, self.index));
-        if !last() {
-            return;
-        }
-        let slot = self.slot();
-        slot.calls.store(0, SeqCst);
-        // If Redis is out of reach the lease stays open, and serves a restart for the rest of its time.
-        if !(slot.grant.term().is_some() && pool.ping().is_ok() && last()) {
-            return;
-        }
-        let closed = slot.grant.close(&self.state.header().bounds, os::random());
-        slot.due.store(0, SeqCst);
-        // A new file may have inherited the lease before we closed it here.
-        if let Some((token, used)) = closed.filter(|_| self.state.health() == Health::Sound) {
-            let (machine, name) = (used.machine, &self.config.name);
-            match pool.release(token, used) {
-                Ok(_) => log::write(
-                    Level::Notice,
-                    &format!("machine ID {machine} released by \"{name}\" to {pool}"),
-                ),
-                Err(error) => {
-                    log::write(Level::Warn, &format!("machine ID {machine} stays taken for now: {error}"))
-                }
-            }
-        }
-    }
+/// Notes a call that has ended with a grant, or else with `problem`.
+fn end_call(slot: &LeaseSlot, problem: &str) {
+    slot.problem.set(problem);
+    slot.calls.fetch_add(1, SeqCst);
 }

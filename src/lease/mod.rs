@@ -1,45 +1,37 @@
-//! Machine IDs leased from a store, each for a span of timestamps.
-#![cfg_attr(not(feature = "redis"), allow(dead_code))]
+//! Machine IDs leased from a store, each for a term: a span of timestamps.
+//!
+//! [`rules`] decides everything, from the [`record`]s that a [`store`] keeps, and [`call`] does the reads and
+//! writes that it asks for. Each process has a thread (`holder`) that makes such calls when it is its turn.
+#![cfg_attr(not(all(feature = "kubernetes", feature = "redis")), allow(dead_code, unused_variables))]
 
+pub mod call;
 mod config;
-#[cfg(feature = "redis")]
 mod holder;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
+mod member;
+pub mod record;
 #[cfg(feature = "redis")]
-pub mod pool;
+mod redis;
+pub mod rules;
+#[cfg(any(feature = "kubernetes", feature = "redis"))]
+mod secrets;
+pub mod store;
+mod turns;
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use crate::background::{Background, HasThreads, List, Running};
-use crate::error::{Result, error};
-use crate::host::HostHandle;
+use crate::error::error;
 use crate::host::lease_slot::LeaseSlot;
 use crate::host::state::State;
-use crate::options::Options;
+use crate::host::{HostHandle, Unavailable};
 use crate::os;
 use crate::protocol::{CHECK_MS, Grant, Term};
 use crate::stats::Stats;
 pub use config::Config;
-
-pub(crate) const OPTIONS: &[&str] = &[
-    "redis",
-    "redis.url",
-    "redis.password_file",
-    "redis.ca_file",
-    "redis.pool",
-    "redis.name",
-    "redis.ttl_ms",
-    "redis.range",
-    "redis.range.1",
-    "redis.range.2",
-    "redis.range.lo",
-    "redis.range.hi",
-];
-
-/// The name of the option that sets a lease store, if one does.
-pub(crate) fn store_option(options: &Options) -> Option<&'static str> {
-    options.has("redis").then_some("redis")
-}
+pub(crate) use config::{OPTIONS, store_option};
 
 /// One process's part in its host's lease. It is all that a generator sees of leasing.
 pub(crate) struct Lease {
@@ -50,8 +42,8 @@ pub(crate) struct Lease {
     thread: Background,
     /// The uptime at which a caller last made sure of the thread.
     checked_at: AtomicU64,
-    /// The `id` of the state file in which the thread has taken its place.
-    joined_file: AtomicU64,
+    /// The `id` of the state file in which the thread has last tried to join the lease's members.
+    tried_file: AtomicU64,
 }
 
 impl HasThreads for Lease {
@@ -70,43 +62,54 @@ impl Lease {
             host: host.clone(),
             thread: Background::default(),
             checked_at: AtomicU64::new(0),
-            joined_file: AtomicU64::new(0),
+            tried_file: AtomicU64::new(0),
         };
         LEASES.share(fresh, |a, b| a.config == b.config && Arc::ptr_eq(&a.host, &b.host))
     }
 
     /// The grant that bounds a generator's IDs. None if the machine ID is set by hand and only watched.
-    pub fn grant<'a>(self: &Arc<Self>, state: &'a State) -> Result<Option<&'a Grant>> {
+    pub fn grant<'a>(self: &Arc<Self>, state: &'a State) -> Result<Option<&'a Grant>, Unavailable> {
         self.tend_thread(state)?;
-        let slot = slot_for(self.key, state)?;
-        if slot.refused.load(SeqCst) != 0 {
-            let problem = self.problem(state);
-            return Err(error!(
-                MachineIdInUse,
-                "{}",
-                problem.as_deref().unwrap_or("another live host has this machine_id")
-            ));
+        let slot = slot_for(self.key, state);
+        if let Some(slot) = slot.filter(|slot| slot.refused.load(SeqCst) != 0) {
+            let problem = slot.problem().unwrap_or("another live host has this machine_id".into());
+            return Err(Unavailable::Failed(error!(MachineIdInUse, "{problem}")));
         }
-        Ok((!self.config.watches()).then_some(&slot.grant))
+        if self.config.by_hand {
+            return Ok(None);
+        }
+        // Joining asks no store, and it may find a term: the one of a hand-set ID that a reload has dropped.
+        if self.tried_file.load(SeqCst) == 0 && slot.is_none_or(|slot| slot.remaining_ms() == 0) {
+            return Err(Unavailable::Soon);
+        }
+        slot.map(|slot| Some(&slot.grant)).ok_or_else(|| {
+            let message = "this host runs 32 other configurations of leases: IDs come once one has stopped";
+            Unavailable::Failed(error!(NotReady, "{message}"))
+        })
     }
 
-    /// A function that gives the lease that the host holds. It keeps nothing alive, so the host may store it.
+    /// A function that gives the host's term. It keeps nothing alive, so the host may store it.
     pub fn reader(&self) -> impl Fn(&State) -> Option<Term> + Send + Sync + use<> {
         let key = self.key;
-        move |state| slot_for(key, state).ok()?.grant.term()
+        move |state| slot_for(key, state)?.grant.term()
     }
 
     /// Whether a start has waited long enough. It waits neither for a watch, nor for a store that is failing.
     pub fn is_settled(self: &Arc<Self>, state: &State) -> bool {
-        let (Ok(()), Ok(slot)) = (self.tend_thread(state), slot_for(self.key, state)) else { return true };
-        let is_failing = slot.calls.load(SeqCst) > 0 && self.problem(state).is_some();
+        if self.tend_thread(state).is_err() {
+            return true;
+        }
+        // A term that a crash has left is not enough: the store may have lost it and given the ID to another.
+        let has_answer = |slot: &LeaseSlot| {
+            slot.calls.load(SeqCst) > 0 && (slot.remaining_ms() > 0 || slot.problem().is_some())
+        };
         // Until the thread has joined, the last of the old workers would take itself for the last of all.
-        self.has_joined(state) && (self.config.watches() || slot.remaining_ms() > 0 || is_failing)
+        self.has_tried(state) && (self.config.by_hand || slot_for(self.key, state).is_some_and(has_answer))
     }
 
-    /// Why the last call to the store failed, if it did.
+    /// Why the last call to the store gave no grant, if it did not.
     pub fn problem(&self, state: &State) -> Option<String> {
-        Some(slot_for(self.key, state).ok()?.problem.get()).filter(|problem| !problem.is_empty())
+        slot_for(self.key, state)?.problem()
     }
 
     /// The lease's part of a generator's figures.
@@ -114,28 +117,28 @@ impl Lease {
         slot_for(self.key, state).map(figures).unwrap_or_default()
     }
 
-    fn has_joined(&self, state: &State) -> bool {
-        self.joined_file.load(SeqCst) == state.header().id.load(SeqCst)
+    fn has_tried(&self, state: &State) -> bool {
+        self.tried_file.load(SeqCst) == state.header().id.load(SeqCst)
     }
 
     /// Starts the thread, at first and again in a forked child, and wakes it for a new state file.
-    fn tend_thread(self: &Arc<Self>, state: &State) -> Result<()> {
+    fn tend_thread(self: &Arc<Self>, state: &State) -> Result<(), Unavailable> {
         let now = os::uptime_ms();
         if now.abs_diff(self.checked_at.load(SeqCst)) >= CHECK_MS {
-            #[cfg(feature = "redis")]
-            self.thread.ensure("snowflake-lease", self.host.config.user.as_ref(), self, holder::run)?;
+            let user = self.host.config.user.as_ref();
+            self.thread.ensure("snowflake-lease", user, self, holder::run).map_err(Unavailable::Failed)?;
             self.checked_at.store(now, SeqCst);
         }
-        if !self.has_joined(state) {
+        if !self.has_tried(state) {
             self.thread.wake();
         }
         Ok(())
     }
 }
 
-fn slot_for(key: u64, state: &State) -> Result<&LeaseSlot> {
+fn slot_for(key: u64, state: &State) -> Option<&LeaseSlot> {
     let slots = &state.header().leases;
-    Ok(&slots.0[slots.index_for(key)?])
+    Some(&slots.0[slots.index_for(key)?])
 }
 
 /// The figures of each lease that the host has held or asked for.
@@ -146,8 +149,8 @@ pub(crate) fn all_figures(state: &State) -> Vec<Stats> {
 fn figures(slot: &LeaseSlot) -> Stats {
     let mut stats = Stats::default();
     stats.flag("lease.held", slot.remaining_ms() > 0);
-    if let Some(range) = slot.grant.term() {
-        stats.number("lease.machine_id", range.machine);
+    if let Some(term) = slot.grant.term() {
+        stats.number("lease.machine_id", term.machine);
     }
     stats.number("lease.remaining_ms", slot.remaining_ms());
     stats.text("lease.pool", slot.pool.get());

@@ -28,7 +28,7 @@ use std::time::Duration;
 use report::Report;
 use run::{Plan, Scenario};
 use settings::Identity::{HandSet, Leased, Watched};
-use store::OneRedis;
+use store::{ApiServer, Redises};
 
 const SCENARIOS: &[Scenario] = &[
     Scenario { title: "one hand-set host", hosts: 1, identities: &[HandSet], store: None },
@@ -36,13 +36,31 @@ const SCENARIOS: &[Scenario] = &[
         title: "two hosts that Redis watches",
         hosts: 2,
         identities: &[Watched, HandSet],
-        store: Some(OneRedis::start),
+        store: Some(Redises::behind_one_address),
     },
     Scenario {
         title: "four hosts that lease from Redis",
         hosts: 4,
         identities: &[Leased, Watched, HandSet],
-        store: Some(OneRedis::start),
+        store: Some(Redises::behind_one_address),
+    },
+    Scenario {
+        title: "four hosts that lease through Sentinels",
+        hosts: 4,
+        identities: &[Leased, Watched, HandSet],
+        store: Some(Redises::under_sentinels),
+    },
+    Scenario {
+        title: "four hosts that lease from a Cluster",
+        hosts: 4,
+        identities: &[Leased, Watched, HandSet],
+        store: Some(Redises::as_a_cluster),
+    },
+    Scenario {
+        title: "four hosts that lease from Kubernetes",
+        hosts: 4,
+        identities: &[Leased, Watched, HandSet],
+        store: Some(ApiServer::start),
     },
 ];
 

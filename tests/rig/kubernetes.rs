@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use ureq::Agent;
@@ -62,14 +63,17 @@ impl Kubernetes {
              --service-account-key-file client.pem --service-account-signing-key-file client.key"
         );
         self.server = Some(spawn(&self.dir, "kube-apiserver", &arguments));
-        wait_until("the API server", || {
+        // It needs several seconds of a processor, which on a busy machine is more than `wait_until` allows.
+        let began = Instant::now();
+        while self.try_request(ADMIN_TOKEN, "GET", "/readyz", "").0 != 200 {
+            assert!(began.elapsed() < Duration::from_secs(600), "gave up waiting for the API server");
             let servers = [("etcd", &mut self.etcd), ("kube-apiserver", self.server.as_mut().unwrap())];
             for (name, server) in servers {
                 let log = self.dir.path().join(format!("{name}.log"));
                 assert!(server.try_wait().unwrap().is_none(), "{name} has exited:\n{}", read(log));
             }
-            self.try_request(ADMIN_TOKEN, "GET", "/readyz", "").0 == 200
-        });
+            std::thread::sleep(Duration::from_millis(200));
+        }
     }
 
     /// kill -9 of the API server.

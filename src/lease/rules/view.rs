@@ -1,0 +1,156 @@
+//! What the rules work from: who calls, what it has read, and the clocks.
+
+use crate::lease::record::{Block, Claim, Record};
+use crate::lease::store::{Reading, Scope, Traits};
+use crate::protocol::Term;
+
+/// A host gets no new lease while its clock is further than this from the store's.
+pub const MAX_SKEW_MS: u64 = 3000;
+
+/// A living holder calls within this many renewals.
+pub const QUIET_RENEWALS: u32 = 3;
+
+/// A holder renews at least this often within a term.
+pub const RENEWALS_PER_TERM: u64 = 4;
+
+/// A released term may end this far ahead and still be handed on. The next holder waits it out.
+const HANDOVER_MS: u64 = 2000;
+
+/// The host that calls.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// These four are as in [`Record`].
+    pub name: String,
+    pub host: String,
+    pub token: String,
+    pub by_hand: bool,
+    pub worker_bits: u32,
+    /// The lowest and highest machine ID that it may have. They are equal if it is set by hand.
+    pub range: (u64, u64),
+    pub ttl_ms: u64,
+    /// The machine ID that it has now, and the end of its term.
+    pub term: Option<Term>,
+    /// What kind of store it calls.
+    pub store: Traits,
+}
+
+impl Caller {
+    /// A machine ID in the caller's layout.
+    pub fn block(&self, machine: u64) -> Block {
+        Block { machine, worker_bits: self.worker_bits }
+    }
+
+    /// The machine ID that it has, by hand or by lease. None if it has yet to choose one.
+    pub fn own_block(&self) -> Option<Block> {
+        let leased = self.term.map(|term| term.machine);
+        let machine = if self.by_hand { Some(self.range.0) } else { leased };
+        machine.map(|machine| self.block(machine))
+    }
+
+    /// Whether the caller is the record's holder.
+    pub fn holds(&self, record: &Record) -> bool {
+        record.token.as_ref() == Some(&self.token)
+    }
+
+    /// Whether the record's claim is the caller's.
+    pub fn claims(&self, record: &Record) -> bool {
+        record.claim.as_ref().is_some_and(|claim| claim.token == self.token)
+    }
+}
+
+/// One reading of the pool, as one caller sees it.
+pub struct View<'a> {
+    pub caller: &'a Caller,
+    pub scope: Scope,
+    pub reading: &'a Reading,
+    /// The caller's clock and uptime at the reading.
+    pub clock: u64,
+    pub uptime: u64,
+    /// Machine IDs that others have taken since the reading.
+    pub missed: &'a [u64],
+    /// Whether the caller has found the pool full since it last had a machine ID.
+    pub was_full: bool,
+    pub random: u64,
+}
+
+impl View<'_> {
+    /// The block's own record.
+    pub fn record(&self, block: Block) -> Option<&Record> {
+        self.reading.records.get(&block).map(|stored| &stored.record)
+    }
+
+    /// Every record that was read.
+    pub fn records(&self) -> impl Iterator<Item = (Block, &Record)> {
+        self.reading.records.iter().map(|(block, stored)| (*block, &stored.record))
+    }
+
+    /// The earlier of the two clocks. Another host's term is over only when both say so.
+    pub fn early(&self) -> u64 {
+        self.clock.min(self.reading.clock)
+    }
+
+    /// The later of the two clocks, from which terms are counted so that they run by both. It is never more
+    /// than [`MAX_SKEW_MS`] past the earlier, so one wrong clock cannot write a far future into the pool.
+    pub fn late(&self) -> u64 {
+        self.clock.max(self.reading.clock).min(self.early().saturating_add(MAX_SKEW_MS))
+    }
+
+    /// Whether the caller may be issuing IDs on its machine ID now, with the pool's consent.
+    pub fn is_issuing(&self) -> bool {
+        self.caller.term.is_some_and(|term| self.caller.by_hand || term.until >= self.late())
+    }
+
+    /// Whether a claim is too old for its host to be still at it.
+    pub fn is_abandoned(&self, claim: &Claim) -> bool {
+        self.is_silent_since(claim.seen, self.caller.store.renewal_ms)
+    }
+
+    /// Whether a living holder would have renewed the record by now. One with a short term renews sooner.
+    fn is_silent(&self, record: &Record) -> bool {
+        let quarter_term = record.ends.saturating_sub(record.seen) / RENEWALS_PER_TERM;
+        self.is_silent_since(record.seen, quarter_term.max(1000).min(self.caller.store.renewal_ms))
+    }
+
+    /// A time that is as far in the future came from a wrong clock, and counts for no more.
+    fn is_silent_since(&self, seen: u64, renewal_ms: u64) -> bool {
+        self.reading.clock.abs_diff(seen) > u64::from(QUIET_RENEWALS) * renewal_ms
+    }
+
+    /// Whether the holder is the caller's own host under another configuration, as old and new workers are
+    /// around a reload. They share their counters, so a lease and a hand-set ID may overlap there.
+    pub fn is_shared(&self, record: &Record) -> bool {
+        let caller = self.caller;
+        let own_host = record.host == caller.host || record.also_by_hand.as_ref() == Some(&caller.token);
+        record.token.is_some() && own_host && (caller.by_hand || record.by_hand && self.is_issuing())
+    }
+
+    /// The name of the holder or the claimant that keeps the caller off the record's nodes, if any does.
+    pub fn rival<'r>(&self, record: &'r Record) -> Option<&'r str> {
+        if self.is_held_by_another(record) {
+            return Some(&record.name);
+        }
+        record.claim.as_ref().filter(|claim| self.yields_to(claim)).map(|claim| claim.name.as_str())
+    }
+
+    fn is_held_by_another(&self, record: &Record) -> bool {
+        if record.token.is_none() {
+            return record.ends > self.early().saturating_add(HANDOVER_MS) && !self.is_issuing();
+        }
+        if self.caller.holds(record) || self.is_shared(record) {
+            return false;
+        }
+        // A hand-set host goes on without the store, so its silence frees nothing for a lease. But the same
+        // ID by hand on another host means that it has been replaced.
+        let replaced = self.caller.by_hand && self.is_silent(record);
+        record.is_leased_at(self.early()) || record.is_held_by_hand() && !replaced
+    }
+
+    /// A host that is issuing goes before any claim, and a hand-set ID before a claim for a lease.
+    fn yields_to(&self, claim: &Claim) -> bool {
+        let caller = self.caller;
+        if claim.token == caller.token || self.is_abandoned(claim) || self.is_issuing() {
+            return false;
+        }
+        !caller.by_hand || claim.by_hand && claim.host != caller.host
+    }
+}

@@ -1,0 +1,57 @@
+//! All that the rules ask of a store: read the records, and replace one if it is unchanged.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::record::{Block, Record};
+use crate::error::Result;
+
+/// One pool in Redis or Kubernetes. It is displayed as the pool's name and place, with no secret.
+pub trait Store: Display {
+    /// Reads at least the records of `scope`.
+    fn read(&mut self, scope: Scope) -> Result<Reading>;
+
+    /// Writes `record` if the block's stored record still has `version`, or is still missing if that is
+    /// None. False if it has changed. After an error the write may or may not have happened.
+    fn replace(&mut self, block: Block, version: Option<&str>, record: &Record) -> Result<bool>;
+
+    /// Closes the connection. The next call opens another.
+    fn disconnect(&mut self);
+}
+
+/// What the rules need to know about a kind of store.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    /// The longest time between a holder's renewals.
+    pub renewal_ms: u64,
+    /// Whether it can lose a write that it has acknowledged.
+    pub loses_writes: bool,
+}
+
+/// Which records to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// One block's record.
+    Only(Block),
+    /// That record, and those of all blocks that overlap it, as they were when it was written or later.
+    Around(Block),
+    /// Every record. They may be slightly out of date, since they only serve to choose a machine ID.
+    Pool,
+}
+
+/// A record, and the mark by which its store can tell whether it has changed since.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub record: Record,
+    pub version: String,
+}
+
+/// The answer to a read.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub records: BTreeMap<Block, Stored>,
+    /// The store's clock, in Unix milliseconds.
+    pub clock: u64,
+    /// Changes at each restart or fail-over, if the store can tell. Otherwise it is empty.
+    pub history: String,
+}

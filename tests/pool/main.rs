@@ -1,0 +1,5 @@
+//! The pool's rules, on a store in memory and with made-up clocks.
+
+mod cases;
+mod memory;
+mod simulation;
