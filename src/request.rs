@@ -1,12 +1,117 @@
-//! The rules for a request's ID that every adapter shares.
+//! The rules for a request's ID that hold on every server: which headers stand for it, which value from a
+//! peer is kept, what the log shows, and what is reported when a request has to do without.
+
+use std::cell::Cell;
+
+use arrayvec::ArrayString;
+use lexical_write_integer::ToLexical;
 
 use crate::Generator;
+use crate::error::{Result, ensure, quote};
 use crate::host::tally::{Event, Tally};
+use crate::id::{Codec, time};
 use crate::log::Level;
+
+/// The longest ID that is kept from a peer. It is the limit that AWS sets for its trace header.
+const MAX_INHERITED_LENGTH: usize = 256;
+
+/// What a kept ID may have besides letters and digits. These cover what Kong, Apache, AWS, Google Cloud and
+/// Azure send. None of them opens a quotation, an escape, a tag or a list.
+const INHERITED_PUNCTUATION: &str = "#+-./:;=@_|~";
+
+/// One header line of a request.
+#[derive(Clone, Copy)]
+pub struct Header<'a> {
+    /// In any case.
+    pub name: &'a [u8],
+    /// As it came.
+    pub value: &'a [u8],
+}
+
+/// Checks a name for the header that carries the ID.
+pub fn check_header_name(name: &[u8]) -> Result<()> {
+    let starts_well = name.first().is_some_and(u8::is_ascii_alphanumeric);
+    ensure!(
+        starts_well && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-'),
+        InvalidArgument,
+        "header must be a name of letters, digits and hyphens, such as 'X-Request-Id'"
+    );
+    Ok(())
+}
+
+/// Whether `candidate` is another header than `name`, but one that an upstream may take for it.
+///
+/// nginx, WSGI and CGI turn a name into a variable, and so lose its case and its kind of punctuation:
+/// `x_request_id` and `X.Request.Id` both become `HTTP_X_REQUEST_ID`.
+#[inline]
+pub fn is_other_spelling(candidate: &[u8], name: &[u8]) -> bool {
+    let is_alike = |(ours, theirs): (&u8, &u8)| {
+        if ours.is_ascii_alphanumeric() {
+            ours.eq_ignore_ascii_case(theirs)
+        } else {
+            !theirs.is_ascii_alphanumeric()
+        }
+    };
+    candidate.len() == name.len()
+        && !candidate.eq_ignore_ascii_case(name)
+        && name.iter().zip(candidate).all(is_alike)
+}
+
+/// What a trusted peer sent as the request's ID.
+#[derive(Debug, PartialEq, Eq)]
+enum Inbound<'a> {
+    Nothing,
+    Kept(&'a [u8]),
+    /// Why it cannot be kept.
+    Dropped(String),
+}
+
+/// Only the proper spelling counts. The peer may have passed on any other from its own client.
+fn inbound<'a>(headers: impl Iterator<Item = Header<'a>>, name: &[u8]) -> Inbound<'a> {
+    let mut values =
+        headers.filter(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value);
+    let Some(value) = values.next().map(<[u8]>::trim_ascii) else { return Inbound::Nothing };
+    let is_plain =
+        |byte: &u8| byte.is_ascii_alphanumeric() || INHERITED_PUNCTUATION.as_bytes().contains(byte);
+    if values.next().is_some() {
+        Inbound::Dropped("it came more than once".into())
+    } else if value.is_empty() {
+        Inbound::Nothing
+    } else if value.len() > MAX_INHERITED_LENGTH {
+        Inbound::Dropped(format!(
+            "it has {} characters, and the limit is {MAX_INHERITED_LENGTH}",
+            value.len()
+        ))
+    } else if !value.iter().all(is_plain) {
+        Inbound::Dropped(format!(
+            "{} may have only letters, digits and {INHERITED_PUNCTUATION}",
+            quote(value)
+        ))
+    } else {
+        Inbound::Kept(value)
+    }
+}
+
+/// The ID to keep from a trusted peer's header `name`. One that cannot be kept is counted and logged.
+pub fn inherit<'a>(
+    generator: Option<&Generator>,
+    headers: impl Iterator<Item = Header<'a>>,
+    name: &[u8],
+) -> Option<&'a [u8]> {
+    match inbound(headers, name) {
+        Inbound::Nothing => None,
+        Inbound::Kept(id) => Some(id),
+        Inbound::Dropped(reason) => {
+            let message = format!("replaced a trusted peer's {}: {reason}", name.escape_ascii());
+            report(generator, Event::DroppedInboundId, Level::Warn, &message);
+            None
+        }
+    }
+}
 
 /// Counts and logs, at a bounded rate, a request that had to do without an ID.
 pub fn report_fallback(generator: Option<&Generator>, cause: &str) {
-    let message = format!("a request got nginx's $request_id instead of an ID: {cause}");
+    let message = format!("a request got a fallback instead of an ID: {cause}");
     report(generator, Event::Fallback, Level::Error, &message);
 }
 
@@ -16,5 +121,213 @@ fn report(generator: Option<&Generator>, event: Event, level: Level, message: &s
     match generator {
         Some(generator) => generator.with_tally(|tally| tally.report(event, level, message)),
         None => WITHOUT_GENERATOR.report(event, level, message),
+    }
+}
+
+/// The trace ID of a request that has exactly one `traceparent`, and a valid one.
+#[inline]
+pub fn trace_id<'a>(headers: impl Iterator<Item = Header<'a>>) -> Option<&'a [u8]> {
+    let mut parents = headers.filter(|header| header.name.eq_ignore_ascii_case(b"traceparent"));
+    match (parents.next()?, parents.next()) {
+        (parent, None) => parse_traceparent(parent.value.trim_ascii()),
+        (_, Some(_)) => None,
+    }
+}
+
+/// Reads `version-trace_id-parent_id-flags`, as W3C Trace Context defines it.
+fn parse_traceparent(value: &[u8]) -> Option<&[u8]> {
+    let mut fields = value.split(|&byte| byte == b'-');
+    let mut hex_field = |length: usize| {
+        let is_lower_hex = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        fields.next().filter(|field| field.len() == length && field.iter().all(is_lower_hex))
+    };
+    let version = hex_field(2)?;
+    let trace_id = hex_field(32)?;
+    let parent_id = hex_field(16)?;
+    let _flags = hex_field(2)?;
+
+    let version_allows_it = match version {
+        b"00" => fields.next().is_none(),
+        b"ff" => false,
+        // Later versions may add fields.
+        _ => true,
+    };
+    let is_zero = |id: &[u8]| id.iter().all(|&digit| digit == b'0');
+    if !version_allows_it || is_zero(trace_id) || is_zero(parent_id) {
+        return None;
+    }
+    Some(trace_id)
+}
+
+/// An ID's parts as the log shows them: text without a final NUL.
+#[repr(C)]
+#[derive(Default)]
+pub struct LogFields {
+    /// RFC 3339 in UTC, with milliseconds.
+    time: [u8; 24],
+    node: [u8; 10],
+    sequence: [u8; 10],
+    time_length: u8,
+    node_length: u8,
+    sequence_length: u8,
+}
+
+impl LogFields {
+    /// The parts of an ID.
+    #[inline]
+    pub fn new(codec: &Codec, id: u64) -> Self {
+        let parts = codec.layout.split(id);
+        let mut fields = Self::default();
+        fields.time.copy_from_slice(time_text(parts.unix_ms as u64).as_bytes());
+        fields.time_length = fields.time.len() as u8;
+        fields.node_length = (parts.node as u32).to_lexical(&mut fields.node).len() as u8;
+        fields.sequence_length = (parts.sequence as u32).to_lexical(&mut fields.sequence).len() as u8;
+        fields
+    }
+
+    /// The parts of an ID in text. All are empty if it is not one of `codec`, as a peer's UUID is not.
+    pub fn from_text(codec: &Codec, text: &[u8]) -> Self {
+        codec.read(text).map(|id| Self::new(codec, id)).unwrap_or_default()
+    }
+}
+
+/// [`time::format`], with the last answer kept: on a busy server most requests share their millisecond.
+#[inline]
+fn time_text(unix_ms: u64) -> ArrayString<24> {
+    thread_local! {
+        static LAST: Cell<Option<(u64, ArrayString<24>)>> = const { Cell::new(None) };
+    }
+    match LAST.get() {
+        Some((last_ms, text)) if last_ms == unix_ms => text,
+        _ => {
+            let text = time::format(unix_ms);
+            LAST.set(Some((unix_ms, text)));
+            text
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAME: &[u8] = b"X-Request-Id";
+    const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+    const PARENT: &str = "00f067aa0ba902b7";
+
+    fn headers<'a>(lines: &[(&'a str, &'a str)]) -> impl Iterator<Item = Header<'a>> {
+        lines.iter().map(|(name, value)| Header { name: name.as_bytes(), value: value.as_bytes() })
+    }
+
+    fn sent(value: &str) -> Inbound<'_> {
+        inbound(headers(&[("host", "a"), ("x-request-id", value)]), NAME)
+    }
+
+    fn trace_of(traceparent: &str) -> Option<&str> {
+        trace_id(headers(&[("TraceParent", traceparent)])).map(|id| str::from_utf8(id).unwrap())
+    }
+
+    #[test]
+    fn a_header_name_has_letters_digits_and_hyphens() {
+        for name in ["X-Request-Id", "id", "1-b"] {
+            assert_eq!(check_header_name(name.as_bytes()), Ok(()));
+        }
+        for name in ["", "-Id", "X_Id", "X Id", "X-Id:", "X-Id\r\nEvil", "X\0", "Ïd"] {
+            assert!(check_header_name(name.as_bytes()).is_err(), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn another_spelling_differs_in_its_punctuation() {
+        for spelling in ["X_REQUEST_ID", "X-Request_Id", "x.request.id", "X~Request+Id"] {
+            assert!(is_other_spelling(spelling.as_bytes(), NAME), "{spelling}");
+        }
+        for other in
+            ["", "x-request-id", "X-Request-I", "X-Request-Ids", "XRequestId", "X-Request-Ip", "X0Request0Id"]
+        {
+            assert!(!is_other_spelling(other.as_bytes(), NAME), "{other}");
+        }
+    }
+
+    #[test]
+    fn the_ids_of_real_gateways_are_kept() {
+        let longest = "f".repeat(256);
+        for id in [
+            "927440123456789012",
+            "0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a",
+            "0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a#17", // Kong's uuid#counter
+            "::1-8000-4211-7-1-1798890000.123",        // Kong's tracker
+            "Self=1-67891234-12456789abcdef0123456789;Root=1-67891233-abcdef012345678912345678", // AWS
+            "Root=1-67891233-abcdef012345678912345678;Sampled=1;Lineage=a87bd80c:1|68fd508a:5",
+            "105445aa7843bc8bf206b12000100000/1;o=1", // Google Cloud
+            "|4bf92f3577b34da6.b7ad6b71_1.",          // Azure
+            "ZbPq@X8AAQEAAFk-Ur0AAAAB",               // Apache's mod_unique_id
+            "q1+Jx/0w9A==",
+            &longest,
+        ] {
+            assert_eq!(sent(id), Inbound::Kept(id.as_bytes()));
+        }
+        assert_eq!(sent("\tedge-7\t"), Inbound::Kept(b"edge-7"));
+    }
+
+    #[test]
+    fn a_value_that_a_header_or_a_log_could_misread_is_dropped() {
+        for byte in " \t\r\n\0\x1b\x7f\"'`\\,<>&$%{}()[]*?!^é".chars() {
+            assert!(matches!(sent(&format!("a{byte}b")), Inbound::Dropped(_)), "{byte:?}");
+        }
+        assert_eq!(
+            sent(&"f".repeat(257)),
+            Inbound::Dropped("it has 257 characters, and the limit is 256".into())
+        );
+        let twice = headers(&[("X-Request-Id", "a"), ("x-request-id", "a")]);
+        assert_eq!(inbound(twice, NAME), Inbound::Dropped("it came more than once".into()));
+    }
+
+    #[test]
+    fn an_empty_value_or_another_spelling_is_no_id() {
+        assert_eq!(sent(""), Inbound::Nothing);
+        assert_eq!(inbound(headers(&[("X_Request_Id", "forged")]), NAME), Inbound::Nothing);
+        let both = headers(&[("X_Request_Id", "forged"), ("X-Request-Id", "edge-7")]);
+        assert_eq!(inbound(both, NAME), Inbound::Kept(b"edge-7"));
+    }
+
+    #[test]
+    fn a_valid_traceparent_gives_its_trace_id() {
+        for valid in ["00-T-P-01", "00-T-P-00", " 00-T-P-ff\t", "01-T-P-01", "cc-T-P-01-what-comes-later"] {
+            assert_eq!(trace_of(&valid.replace('T', TRACE).replace('P', PARENT)), Some(TRACE), "{valid}");
+        }
+    }
+
+    #[test]
+    fn any_other_traceparent_gives_none() {
+        let shapes = "T 00-T 00-T-P 00-T-P- 00-T-P-1 00-T-P-011 00-T-P-0g 00-T-P-01- 00-T-P-01-more ff-T-P-01 \
+                      0-T-P-01 000-T-P-01 0A-T-P-01 cc-T-P-01.more 00-T0-P-01 00-T-P0-01 00-P-T-01 00_T_P_01 \
+                      -00-T-P-01 00-T-P-01,00-T-P-01";
+        for shape in shapes.split(' ') {
+            assert_eq!(trace_of(&shape.replace('T', TRACE).replace('P', PARENT)), None, "{shape}");
+        }
+        assert_eq!(trace_of(""), None);
+        assert_eq!(trace_of(&format!("00-{}-{PARENT}-01", TRACE.to_uppercase())), None);
+        assert_eq!(trace_of(&format!("00-{:032}-{PARENT}-01", 0)), None);
+        assert_eq!(trace_of(&format!("00-{TRACE}-{:016}-01", 0)), None);
+        let valid = format!("00-{TRACE}-{PARENT}-01");
+        assert_eq!(trace_id(headers(&[("traceparent", &valid), ("traceparent", &valid)])), None);
+    }
+
+    #[test]
+    fn the_log_shows_the_parts_of_our_ids_alone() {
+        let shown = |id: &str| {
+            let fields = LogFields::from_text(&Codec::DEFAULT, id.as_bytes());
+            let time = &fields.time[..fields.time_length.into()];
+            let node = &fields.node[..fields.node_length.into()];
+            let sequence = &fields.sequence[..fields.sequence_length.into()];
+            String::from_utf8([time, node, sequence].join(&b' ')).unwrap()
+        };
+        let id = |ms: u64, node: u64, sequence: u64| (ms << 22 | node << 12 | sequence).to_string();
+        assert_eq!(shown(&id(1, 1023, 4095)), "2020-01-01T00:00:00.001Z 1023 4095");
+        assert_eq!(shown(&id(1, 0, 0)), "2020-01-01T00:00:00.001Z 0 0");
+        assert_eq!(shown(&id(2, 7, 10)), "2020-01-01T00:00:00.002Z 7 10");
+        assert_eq!(shown("0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a"), "  ");
+        assert_eq!(shown(""), "  ");
     }
 }

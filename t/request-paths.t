@@ -156,7 +156,7 @@ trace.get("/first", "X-Request-Id: forged\r\n")
 
 
 
-=== TEST 11: auth_request runs before access_by_lua, and cannot plant the client's value in its parent
+=== TEST 11: id() is right in an auth_request that runs before access_by_lua
 --- wirings: access
 --- gateway
 location /auth { content_by_lua_block { require("trace").note(require("snowflake.request").id()) } }
@@ -167,7 +167,7 @@ trace.get("/")
 trace.get("/", "X-Request-Id: forged\r\n")
 --- response_body
 204 client=ID upstream=ID,ID made decoded
-204 client=ID upstream=forged,ID made decoded
+204 client=ID upstream=ID,ID made decoded
 
 
 
@@ -361,3 +361,48 @@ trace.get("/", "X-Request-Id: forged\r\n")
 --- response_body
 403 client=ID upstream=- made decoded
 403 client=ID upstream=- made decoded
+
+
+
+=== TEST 25: under add_header, a location's own header filter cannot hand the client the upstream's ID
+--- gateway
+location / { header_filter_by_lua_block { ngx.header["X-Own"] = 1 } proxy_pass http://app; }
+--- lua
+require("trace").get "/?own_id=theirs"
+--- response_body
+access: 204 client=theirs upstream=ID made decoded
+early: 204 client=theirs upstream=ID made decoded
+add_header: 204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 26: a location's own log_by_lua leaves the log decoded
+--- gateway
+location / { log_by_lua_block { } proxy_pass http://app; }
+--- lua
+require("trace").get("/", "traceparent: 00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01\r\n")
+--- response_body
+204 client=ID upstream=ID made decoded trace=4bf92f3577b34da6a3ce929d0e0e4736
+
+
+
+=== TEST 27: a location's own add_header leaves the client without an ID, and not with a wrong one
+--- wirings: add_header
+--- gateway
+location / { add_header X-Own 1; proxy_pass http://app; }
+--- lua
+require("trace").get "/?own_id=theirs"
+--- response_body
+204 client=- upstream=ID made decoded
+
+
+
+=== TEST 28: a capture that is the first to ask makes the ID of its parent
+--- wirings: access
+--- gateway
+location /inner { content_by_lua_block { require("trace").note(require("snowflake.request").id()) } }
+location / { rewrite_by_lua_block { ngx.location.capture "/inner" } proxy_pass http://app; }
+--- lua
+require("trace").get("/", "X-Request-Id: forged\r\n")
+--- response_body
+204 client=ID upstream=ID,ID made decoded

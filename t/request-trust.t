@@ -68,27 +68,31 @@ require("trace").get("/first", "X-Request-Id: edge-7\r\n")
 
 
 
-=== TEST 6: a trusted peer's value is replaced unless it is one short token
+=== TEST 6: a trusted peer's value is replaced, counted and logged unless it is one short token
 --- http_config
 geo $snowflake_trusted { default 0; 127.0.0.1 1; }
 --- lua
 local trace = require "trace"
 trace.get "/"
-for _, value in ipairs { "", "two words", "a,b", 'a"b', "caf\195\169", ("f"):rep(129), "a\r\nX-Request-Id: b" } do
+for _, value in ipairs { "", "two words", "a,b", 'a"b', "caf\195\169", ("f"):rep(257), "a\r\nX-Request-Id: b" } do
     trace.get("/", "X-Request-Id: " .. value .. "\r\n")
 end
+-- Six of these had a value, and each went through three gateways.
+ngx.say(require("snowflake").stats().inbound_ids_dropped)
 --- response_body eval
-"204 client=ID upstream=ID made decoded\n" x 8
+"204 client=ID upstream=ID made decoded\n" x 8 . "18\n"
+--- error_log
+replaced a trusted peer's X-Request-Id: "two words" may have only letters, digits and
 
 
 
-=== TEST 7: 128 characters are kept, even after a hundred other headers
+=== TEST 7: 256 characters are kept, even after a hundred other headers
 --- http_config
 geo $snowflake_trusted { default 0; 127.0.0.1 1; }
 --- lua
-require("trace").get("/", ("X-Filler: 1\r\n"):rep(120) .. "X-Request-Id: " .. ("f"):rep(128) .. "\r\n")
+require("trace").get("/", ("X-Filler: 1\r\n"):rep(120) .. "X-Request-Id: " .. ("f"):rep(256) .. "\r\n")
 --- response_body eval
-my $id = 'f' x 128;
+my $id = 'f' x 256;
 "204 client=$id upstream=$id inherited blank\n"
 
 
@@ -133,3 +137,85 @@ require("trace").get("/", "X-Request-Id: forged\r\n")
 204 client=ID upstream=ID fallback blank
 --- error_log
 call snowflake.init in init_worker_by_lua
+
+
+
+=== TEST 11: every spelling of the header is cleared, and only the proper one is inherited
+--- http_config
+underscores_in_headers on;
+ignore_invalid_headers off;
+map $arg_peer $snowflake_trusted { default 0; edge 1; }
+--- lua
+local trace = require "trace"
+local others = "X_Request_Id: forged\r\nx-request_ID: forged\r\nX.Request.Id: forged\r\n"
+trace.get("/", others)
+trace.get("/", (others .. "X-Request-Id: forged\r\nX-Filler: 1\r\n"):rep(50))
+trace.get("/?peer=edge", others)
+trace.get("/?peer=edge", others .. "X-Request-Id: edge-7\r\n" .. others)
+--- response_body
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=edge-7 upstream=edge-7 inherited blank
+
+
+
+=== TEST 12: what Kong and AWS send is kept
+--- http_config
+geo $snowflake_trusted { default 0; 127.0.0.1 1; }
+--- lua
+require("trace").get("/", "X-Request-Id: 0b9e2c4e-5f6a#17\r\n")
+require("trace").get("/", "X-Request-Id: Self=1-67-12;Root=1-68-ab\r\n")
+--- response_body
+204 client=0b9e2c4e-5f6a#17 upstream=0b9e2c4e-5f6a#17 inherited blank
+204 client=Self=1-67-12;Root=1-68-ab upstream=Self=1-67-12;Root=1-68-ab inherited blank
+
+
+
+=== TEST 13: few of many dropped IDs are logged, and a stranger's are not counted
+--- http_config
+map $arg_peer $snowflake_trusted { default 0; edge 1; }
+--- lua
+for _ = 1, 50 do
+    require("spec").get("/own?peer=edge", "X-Request-Id: a b\r\n")
+    require("spec").get("/own", "X-Request-Id: a b\r\n")
+end
+ngx.say(require("snowflake").stats().inbound_ids_dropped)
+local log = assert(io.open(ngx.config.prefix() .. "logs/error.log")):read "*a"
+local _, logged = log:gsub("replaced a trusted peer's", "")
+ngx.say(logged >= 1 and logged < 10)
+--- config
+location = /own { content_by_lua_block { require("snowflake.request").start() } }
+--- response_body
+50
+true
+
+
+
+=== TEST 14: the log has the trace ID of one valid traceparent, and else none
+--- lua
+local trace = require "trace"
+local valid = "Traceparent: 00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01\r\n"
+trace.get("/", valid)
+trace.get("/", valid .. valid)
+trace.get("/", (valid:gsub("4bf9", "4BF9")))
+trace.get("/", (valid:gsub("4bf9", '","a')))
+--- response_body
+204 client=ID upstream=ID made decoded trace=4bf92f3577b34da6a3ce929d0e0e4736
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+204 client=ID upstream=ID made decoded
+
+
+
+=== TEST 15: the log has the trace that a later hook starts
+--- gateway
+location / {
+    content_by_lua_block {
+        ngx.req.set_header("traceparent", "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01")
+    }
+}
+--- lua
+require("trace").get "/"
+--- response_body
+200 client=ID upstream=- made decoded trace=4bf92f3577b34da6a3ce929d0e0e4736

@@ -67,32 +67,22 @@ failed to run
 
 
 === TEST 4: each fallback is counted for the whole host, and few are logged
---- http_config
-include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
 --- config
-location = /fail {
-    content_by_lua_block {
-        local snowflake = require "snowflake"
-        local next_id = snowflake.next_id
-        snowflake.next_id = function() return nil, "the clock is broken", "clock_backwards" end
-        require("snowflake.request").start()
-        snowflake.next_id = next_id
-        ngx.print(require("snowflake.request").id())
-    }
-}
+# Without the include, each request falls back.
+location = /fail { content_by_lua_block { require("snowflake.request").start() } }
 --- lua
 for _ = 1, 25 do
     require("spec").each_worker "/fail"
 end
 ngx.say(require("snowflake").stats().request_fallbacks)
 local log = assert(io.open(ngx.config.prefix() .. "logs/error.log")):read "*a"
-local _, logged = log:gsub("the clock is broken", "")
+local _, logged = log:gsub("instead of an ID", "")
 ngx.say(logged < 50)
 --- response_body
 100
 true
 --- error_log
-the clock is broken
+instead of an ID
 
 
 
@@ -137,3 +127,158 @@ end
 ngx.say(result.start, " ", result.header_filter, " ", result.log)
 --- response_body
 compiled compiled compiled
+
+
+
+=== TEST 7: setup is refused in a request and in a timer, and renames nothing
+--- http_config
+include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
+--- lua
+local request = require "snowflake.request"
+local function rename()
+    return select(2, pcall(function() request.setup { header = "X-Other" } end)):match ":%d+: (.*)"
+end
+local in_timer
+ngx.timer.at(0, function() in_timer = rename() end)
+ngx.say(rename())
+ngx.say(require("spec").wait_for("the timer", function() return in_timer end) == rename())
+request.start()
+ngx.say(ngx.var.http_x_request_id == request.id())
+--- more_headers
+X-Request-Id: forged
+--- response_body
+request.setup changes every request, so call it in init_by_lua or init_worker_by_lua. To name the header of one request, call request.start("X-Its-Name")
+true
+true
+
+
+
+=== TEST 8: a name given to start lasts for that request alone, through a redirect and in a capture
+--- http_config
+include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
+map $arg_peer $snowflake_trusted { default 0; edge 1; }
+--- config
+header_filter_by_lua_block { require("snowflake.request").header_filter() }
+location = /named {
+    rewrite_by_lua_block { require("snowflake.request").start "X-Other" ngx.exec "/show" }
+}
+location = /inner { content_by_lua_block { ngx.print(require("snowflake.request").id()) } }
+location = /show {
+    content_by_lua_block {
+        require("snowflake.request").start()
+        local sent = ngx.req.get_headers()
+        ngx.print("other=", sent["X-Other"], " default=", sent["X-Request-Id"])
+        ngx.print(" inner=", ngx.location.capture("/inner").body)
+    }
+}
+--- lua
+local function show(path)
+    local body, _, head = require("spec").get(path, "X-Request-Id: client-1\r\nX-Other: client-2\r\n")
+    local name, id = head:match "\n(X%-[%w-]+): (%S+)"
+    ngx.say(name, " ", (body:gsub(id:match "^%d+$" or "^$", "ID")))
+end
+show "/named"
+show "/named?peer=edge"
+-- Each worker has now seen the other name.
+require("spec").each_worker "/named"
+show "/show"
+--- response_body
+X-Other other=ID default=client-1 inner=ID
+X-Other other=client-2 default=client-1 inner=client-2
+X-Request-Id other=client-2 default=ID inner=ID
+
+
+
+=== TEST 9: each call takes a header's name, and refuses a bad one at the caller's line
+--- http_config
+include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
+--- config
+header_filter_by_lua_block { require("snowflake.request").header_filter "X-Back" }
+--- lua
+local request = require "snowflake.request"
+for _, name in ipairs { "id", "start", "header_filter", "log" } do
+    for _, bad in ipairs { "", "X_Id", "X-Id\r\nEvil: 1", false, { header = "X-Id" } } do
+        local _, err = pcall(function() request[name](bad) end)
+        assert(err:find "^content_by_lua.-:%d+%):%d+: header must be a name", err)
+    end
+end
+ngx.say(request.id "X-There" == ngx.var.http_x_there, " ", ngx.var.http_x_request_id)
+--- response_headers_like
+X-Back: \d{18,19}
+--- response_body
+true nil
+
+
+
+=== TEST 10: outside a request each call raises, and harms nothing
+--- http_config
+include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
+init_by_lua_block { package.loaded.in_init = select(2, pcall(require("snowflake.request").id)) }
+--- lua
+local request, faults = require "snowflake.request", nil
+ngx.timer.at(0, function()
+    faults = {}
+    for _, name in ipairs { "id", "start", "header_filter", "log" } do
+        table.insert(faults, (select(2, pcall(request[name])):match "API disabled"))
+    end
+end)
+ngx.say(table.concat(require("spec").wait_for("the timer", function() return faults end), ", "))
+ngx.say(package.loaded.in_init:match "no request found")
+--- response_body
+API disabled, API disabled, API disabled, API disabled
+no request found
+
+
+
+=== TEST 11: variables that the configuration lacks or never uses are left out, and no other is touched
+--- http_config
+geo $before { default before; }
+geo $snowflake_node { default ""; }
+geo $snowflake_id { default ""; }
+geo $snowflake_time { default unused; }
+geo $after { default after; }
+log_format some "$before $snowflake_node $snowflake_id $after";
+--- lua
+local request, var = require "snowflake.request", ngx.var
+request.start()
+request.log()
+local parts = require("snowflake").describe(var.snowflake_id)
+ngx.say(var.before, " ", var.snowflake_node == tostring(parts.node), " ", var.snowflake_time, " ", var.after)
+--- response_body
+before true unused after
+
+
+
+=== TEST 12: requests that share a connection or overlap keep their own IDs
+--- http_config
+include $TEST_NGINX_TOP/nginx-conf/snowflake.conf;
+--- config
+location = /slow {
+    content_by_lua_block {
+        local id = require("snowflake.request").id()
+        ngx.sleep(0.001)
+        collectgarbage()
+        assert(id == ngx.var.snowflake_id and id == ngx.var.http_x_request_id)
+        assert(ngx.var.snowflake_time == require("snowflake").describe(id).time)
+        ngx.say("id=", id)
+    }
+}
+--- lua
+local seen, count, clients = {}, 0, {}
+for index = 1, 10 do
+    clients[index] = ngx.thread.spawn(function()
+        local socket = ngx.socket.tcp()
+        assert(socket:connect("127.0.0.1", ngx.var.server_port))
+        assert(socket:send(("GET /slow HTTP/1.1\r\nHost: a\r\n\r\n"):rep(19) .. "GET /slow HTTP/1.0\r\n\r\n"))
+        for id in assert(socket:receive "*a"):gmatch "id=(%d+)" do
+            count = count + (seen[id] and 0 or 1)
+            seen[id] = true
+        end
+    end)
+end
+for _, client in ipairs(clients) do
+    assert(ngx.thread.wait(client))
+end
+ngx.say(count)
+--- response_body
+200

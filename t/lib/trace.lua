@@ -6,11 +6,17 @@ local spec = require "spec"
 local saw = ngx.shared.upstream_saw
 local trace = {}
 
--- The upstream notes the header and echoes it, as many applications do.
+-- The upstream notes the header and echoes it, as many applications do, or answers with ?own_id.
 function trace.upstream()
-    local id = ngx.req.get_headers(0)["X-Request-Id"]
-    trace.note(type(id) == "table" and table.concat(id, "+") or id or "none")
-    ngx.header["X-Request-Id"] = id
+    -- Like a WSGI or CGI server, it joins all spellings of a name.
+    local ids = {}
+    for name, id in ngx.req.raw_header():gmatch "\n([^:\r]+): *([^\r]*)" do
+        if name:upper():gsub("%W", "_") == "X_REQUEST_ID" then
+            ids[#ids + 1] = id
+        end
+    end
+    trace.note(#ids > 0 and table.concat(ids, "+") or "none")
+    ngx.header["X-Request-Id"] = ngx.var.arg_own_id or ids
     ngx.exit(tonumber(ngx.var.arg_status) or 204)
 end
 
@@ -61,7 +67,8 @@ local function follow(port, path, headers, visits)
         return #upstream >= (visits or 0) and saw:llen "ids" == 0
     end)
     local text = "%d client=%s upstream=%s %s %s"
-    return text:format(status, summary(client, line), summary(upstream, line), line.id_source, decoding(line))
+    text = text:format(status, summary(client, line), summary(upstream, line), line.id_source, decoding(line))
+    return line.trace_id == "" and text or text .. " trace=" .. line.trace_id
 end
 
 -- Requests `path` from each gateway. Prints one line if they all agree, and else a line for each.

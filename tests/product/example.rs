@@ -114,6 +114,42 @@ fn its_hook_does_not_weaken_satisfy_any() {
 }
 
 #[test]
+fn no_forged_header_gets_past_what_a_user_may_add_to_it() {
+    let auth = "location = /auth { if ($http_x_request_id ~ forged) { return 403; } return 204; }";
+    for added in [
+        "auth_request /auth;",
+        "satisfy any; allow all;",
+        "rewrite_by_lua_block { }",
+        "access_by_lua_block { }",
+        "header_filter_by_lua_block { }",
+        "log_by_lua_block { }",
+    ] {
+        let conf = example()
+            .replacen("location / {", &format!("{auth} location / {{ {added}"), 1)
+            .replacen("default_type", "underscores_in_headers on; default_type", 1)
+            .replacen("return 200", "add_header X-Request-Id from-the-upstream; return 200", 1);
+        let gateway = started(&conf);
+        let response = gateway.get("/", &[("X_Request_Id", "forged"), ("X-Request-Id", "forged")]);
+        let id = response.header("X-Request-Id");
+        assert_eq!(response.body, format!("upstream saw {id}\n"), "{added}");
+        assert_eq!(gateway.logged(id)["id_node"], node(id.parse().unwrap()).to_string(), "{added}");
+    }
+}
+
+#[test]
+fn its_hooks_use_the_id_and_decode_it() {
+    let failing =
+        example().replacen("error.log warn", "error.log info", 1).replacen("return 200", "return 503", 1);
+    let gateway = started(&failing);
+    let response = gateway.get("/", &[]);
+    let id = response.header("X-Request-Id");
+    let line = gateway.logged(id);
+    let (worker, time) = (line["id_node"].as_str().unwrap(), line["id_time"].as_str().unwrap());
+    assert_has(&gateway.log(), &format!("request {id} reached the access phase"));
+    assert_has(&gateway.log(), &format!("request {id} failed: worker {worker} took it at {time}"));
+}
+
+#[test]
 fn it_does_not_start_without_a_machine_id_and_says_what_to_set() {
     assert_matches(&Nginx::with_conf(&example()).try_launch().unwrap_err(), r"(?s)machine_id.*\benv\b");
 }

@@ -49,10 +49,10 @@ fn completed(block: &str) -> String {
     }
     conf = regex(r"^http \{").replace(&conf, format!("http {{ {added}")).into_owned();
 
-    // The upstream echoes the header, as many applications do.
+    // The upstream shows the header that it got, and answers with an ID of its own.
     let header = header_of(block);
     let variable = format!("$http_{}", header.to_lowercase().replace('-', "_"));
-    let answer = format!("add_header {header} {variable}; return 200 \"{variable}\";");
+    let answer = format!("add_header {header} from-the-upstream; return 200 \"{variable}\";");
     let unclosed = conf.trim_end().strip_suffix('}').expect("the http block comes last");
     format!("{unclosed} server {{ listen 127.0.0.1:8081; access_log off; {answer} }} }}\n")
 }
@@ -97,6 +97,12 @@ fn check(block: &Block) {
         check_request_ids(&gateway, text);
         let locked = text.replacen("location / {", "location / { satisfy any; deny all;", 1);
         assert_eq!(started(&locked, &redis).get("/", &[]).status, 403, "it weakens satisfy any");
+
+        // Each of these replaces or skips a hook that the location would inherit.
+        let own = "satisfy any; allow all; rewrite_by_lua_block { } access_by_lua_block { } \
+                   header_filter_by_lua_block { } log_by_lua_block { }";
+        let with_own_hooks = text.replacen("location / {", &format!("location / {{ {own}"), 1);
+        check_request_ids(&started(&with_own_hooks, &redis), text);
     }
     check_locations(&gateway, text);
     assert_eq!(gateway.log(), "");
