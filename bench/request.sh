@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
-# The worker CPU time that request IDs add to a request, beside nginx's own $request_id.
-# Prints a line per row: work, our nanoseconds, the peer's name, the peer's nanoseconds.
+# What request IDs add to a request, beside nginx's own $request_id. It uses the nginx on PATH.
+#
+#   bench/request.sh [instructions] [time]      both by default
+#
+# Prints rows for bench/run.sh, with tabs between the fields.
 set -euo pipefail
 
 # shellcheck source=tools/server.sh
 . "$(dirname "$0")/../tools/server.sh"
+# shellcheck source=bench/request-count.sh
+. "$top/bench/request-count.sh"
 
 ROUNDS=${ROUNDS:-31}
 read -ra contestants <<< "$(sed -n 's/.*server_name \(.*\);/\1/p' "$top/bench/request.conf" | xargs)"
@@ -16,44 +21,92 @@ sed -n '/^log_format/,$ { s/log_format snowflake/log_format peer/; s/$snowflake_
 
 port=$(free_port)
 url=http://127.0.0.1:$port/
-start_nginx "$url" < <(sed "s/:PORT/:$port/" "$top/bench/request.conf")
-worker=$(xargs < "/proc/$master/task/$master/children")
+conf=$(sed "s/:PORT/:$port/" "$top/bench/request.conf")
+version=$(nginx -v 2>&1 | sed 's/.*: //; s,/, ,')
+
+# What each contestant adds to a bare request.
+declare -A added
+
+count_instructions() {
+    local name bare
+    for name in "${contestants[@]}"; do
+        # Each answers to the same name, since a longer one would cost more.
+        printf 'master_process off;\n%s\n' "${conf/server_name $name;/server_name counted;}" > "$prefix/conf/counted.conf"
+        added[$name]=$(instructions "$name" "$port" / nginx -p "$prefix/" -c conf/counted.conf -e logs/error.log)
+    done
+    require_clean_log
+    bare=${added[bare]}
+    for name in "${contestants[@]}"; do
+        added[$name]=$((added[$name] - bare))
+    done
+    rm -r "${SNOWFLAKE_DIR:?}"/* "$prefix/logs/nginx.pid"
+
+    row() {
+        printf 'Instructions on %s: %s\t%s\n' "$version" "$1" "$2"
+    }
+    row "a bare request, in all" "$bare"
+    row "added by \`add_header \$request_id\`" "${added[peer_header]}"
+    row "added by a Lua hook that sets a fixed variable and header, and \`add_header\`" "${added[fixed_header]}"
+    row "added by \`request.start()\` and \`add_header\`" "${added[our_header]}"
+    row "the same with \`request.header_filter()\` instead" "${added[our_filter]}"
+    row "added by \`\$request_id\` with the JSON log" "${added[peer_log]}"
+    row "added by \`start()\`, \`add_header\` and \`log()\` with the JSON log" "${added[our_log]}"
+    row "the same with \`header_filter()\` instead: three hooks" "${added[our_three_hooks]}"
+}
+
+require_clean_log() {
+    if [ -s "$prefix/logs/error.log" ]; then
+        cat "$prefix/logs/error.log" >&2
+        exit 1
+    fi
+}
 
 cpu_ns() {
     awk '{ ns += $1 } END { printf "%.0f", ns }' /proc/"$worker"/task/*/schedstat
 }
 
-# Prints the nanoseconds per request of one short run. wrk counts in seconds, but reports when interrupted.
-run() {
+# Prints the worker's nanoseconds a request in one short run. wrk counts in seconds, but reports when
+# interrupted.
+short_run() {
     local before report
     before=$(cpu_ns)
     report=$(timeout --preserve-status -s INT 0.28 wrk -t1 -c16 -H "Host: $1" "$url")
-    if [[ $report == *Non-2xx* || -s $prefix/logs/error.log ]]; then
-        cat - "$prefix/logs/error.log" <<< "$report" >&2
-        return 1
+    if [[ $report == *Non-2xx* ]]; then
+        echo "$report" >&2
+        exit 1
     fi
     echo $((($(cpu_ns) - before) / $(awk '/requests in/ { print $1 }' <<< "$report")))
 }
 
-# Each run is compared with the bare server of its own round, which cancels the machine's drift.
-declare -A ns added
-for ((round = 0; round < ROUNDS; round++)); do
-    for name in $(shuf -e "${contestants[@]}"); do
-        ns[$name]=$(run "$name")
+measure_time() {
+    local round name
+    local -A ns rounds
+    start_nginx "$url" <<< "$conf"
+    worker=$(xargs < "/proc/$master/task/$master/children")
+
+    # Each run is compared with the bare server of its own round, which cancels the machine's drift.
+    for ((round = 0; round < ROUNDS; round++)); do
+        for name in $(shuf -e "${contestants[@]}"); do
+            ns[$name]=$(short_run "$name")
+        done
+        for name in "${contestants[@]}"; do
+            rounds[$name]+="$((ns[$name] - ns[bare])) "
+        done
     done
+    require_clean_log
     for name in "${contestants[@]}"; do
-        added[$name]+="$((ns[$name] - ns[bare])) "
+        added[$name]=$(xargs -n1 <<< "${rounds[$name]}" | sort -n | sed -n "$((ROUNDS / 2 + 1))p")
     done
-done
 
-median() {
-    xargs -n1 <<< "${added[$1]}" | sort -n | sed -n "$((ROUNDS / 2 + 1))p"
+    row() {
+        printf '%s\t%s\t%s\t%s\n' "$1" "${added[$2]}" "$3" "${added[$4]}"
+    }
+    local header="\`add_header \$request_id\`" log="the same log line with \`\$request_id\`"
+    row "Added to a request on $version: \`request.start()\` and \`add_header\`" our_header "$header" peer_header
+    row "The same with \`request.header_filter()\` instead" our_filter "$header" peer_header
+    row "The first, decoded into the JSON log" our_log "$log" peer_log
 }
 
-row() {
-    printf '%s\t%s\t%s\t%s\n' "$1" "$(median "$2")" "$3" "$(median "$4")"
-}
-
-row "Added to a request: \`request.start()\` and \`add_header\`" our_header "\`add_header \$request_id\`" peer_header
-row "The same with \`request.header_filter()\` instead" our_filter "\`add_header \$request_id\`" peer_header
-row "The first, decoded into the JSON log" our_log "the same log line with \`\$request_id\`" peer_log
+wanted=${*:-instructions time}
+if [[ $wanted == *instructions* ]]; then count_instructions; fi
+if [[ $wanted == *time* ]]; then measure_time; fi

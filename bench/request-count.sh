@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Sourced by the benchmarks that count a request's instructions. Unlike a time, a count is the same on a busy
+# machine.
+
+WARM_UP=${WARM_UP:-2000}
+COUNTED=${COUNTED:-5000}
+
+# send PORT PATH COUNT: pipelines requests for the host "counted", and fails unless each gets a 200.
+send() {
+    local request="GET $2 HTTP/1.1\\r\\nHost: counted\\r\\n" answered connection
+    exec {connection}<> "/dev/tcp/127.0.0.1/$1"
+    awk -v request="$request" -v count="$3" \
+        'BEGIN { while (--count) printf "%s\r\n", request; printf "%sConnection: close\r\n\r\n", request }' \
+        >&"$connection" &
+    answered=$(grep -ac 'HTTP/1.1 200' <&"$connection")
+    exec {connection}>&-
+    [ "$answered" = "$3" ] || { echo "$2 answered $answered of $3 requests" >&2 && return 1; }
+}
+
+# instructions NAME PORT PATH NGINX...: runs the nginx command under callgrind, and prints what one request
+# costs its main thread. The configuration must have `master_process off`, and room for every request on one
+# connection. With KEEP_PROFILES set to a folder, the profile is left there as callgrind.NAME.
+instructions() (
+    name=$1 port=$2 path=$3
+    shift 3
+    counts=$(mktemp -d)
+    # SIGUSR1 makes nginx reopen its logs, and so makes callgrind write out what it has counted since the last.
+    valgrind --tool=callgrind --quiet --trace-children=yes --separate-threads=yes \
+        --dump-before=ngx_reopen_files --callgrind-out-file="$counts/part" "$@" -g 'daemon off;' >&2 &
+    nginx=$!
+    trap '{ kill -KILL $nginx && wait $nginx; } 2> /dev/null || true; rm -r "$counts"' EXIT
+
+    # while_alive COMMAND...: repeats the command until it succeeds.
+    while_alive() {
+        until "$@" 2> /dev/null; do
+            kill -0 $nginx || exit 1
+            sleep 0.1
+        done
+    }
+    while_alive send "$port" "$path" 1
+    send "$port" "$path" "$WARM_UP" || exit 1
+    kill -USR1 $nginx
+    while_alive grep -q '^totals:' "$counts/part.1-01"
+    send "$port" "$path" "$COUNTED" || exit 1
+    kill -USR1 $nginx
+    while_alive grep -q '^totals:' "$counts/part.2-01"
+    [ -z "${KEEP_PROFILES:-}" ] || cp "$counts/part.2-01" "$KEEP_PROFILES/callgrind.$name"
+    echo $(($(sed -n 's/^totals: //p' "$counts/part.2-01") / COUNTED))
+)
