@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs what `make` has built, or removes it. It needs neither cargo nor make.
+# Installs what `make` has built, or removes it. It needs neither cargo nor make, and BusyBox will do.
 #
 #   tools/install.sh [uninstall]
 #
-# It reads PREFIX, DESTDIR, LUA_VERSION, LUA_LIB_DIR and OPENRESTY_PREFIX: see docs/install.md.
+# It reads PREFIX, DESTDIR, LIBDIR, LUA_VERSION, LUA_LIB_DIR and OPENRESTY_PREFIX: see docs/install.md.
 set -eu
 umask 022
 
@@ -14,17 +14,36 @@ die() {
     exit 1
 }
 
+# Prints a path from the root, without "." and "..". BusyBox's realpath cannot, for one that does not exist.
+absolute() (
+    case $1 in
+        /*) whole=$1 ;;
+        *) whole=$(pwd -P)/$1 ;;
+    esac
+    set -f
+    IFS=/ path=
+    for part in $whole; do
+        case $part in
+            '' | .) ;;
+            ..) path=${path%/*} ;;
+            *) path=$path/$part ;;
+        esac
+    done
+    printf '%s\n' "${path:-/}"
+)
+
 # folder NAME VALUE: prints the absolute path. It goes into nginx.conf, a Lua search path and snowflake.pc.
 folder() {
     case $2 in
         *[\"\'\\\$\#\;\?[:cntrl:]]*) die "$1 cannot hold a control character or any of \" ' \\ \$ # ; ?" ;;
         # Not every shell expands the tilde in `make install PREFIX=~/.local`.
-        \~ | \~/*) realpath -ms "$HOME${2#?}" ;;
-        ?*) realpath -ms -- "$2" ;;
+        \~ | \~/*) absolute "$HOME${2#?}" ;;
+        ?*) absolute "$2" ;;
     esac
 }
 
 prefix=$(folder PREFIX "${PREFIX:-/usr/local}")
+libdir=$(folder LIBDIR "${LIBDIR:-$prefix/lib}")
 destdir=$(folder DESTDIR "${DESTDIR:-}")
 lua_lib_dir=$(folder LUA_LIB_DIR "${LUA_LIB_DIR:-}")
 openresty=$(folder OPENRESTY_PREFIX "${OPENRESTY_PREFIX:-}")
@@ -41,11 +60,18 @@ esac
 # Every Lua searches /usr/local, OpenResty's too, so the default needs no guess at which nginx this is.
 one_dir=${lua_lib_dir:-${openresty:+$openresty/site/lualib}}
 lua_dir=${one_dir:-$prefix/share/lua/$lua_version}
-native_dir=${one_dir:-$prefix/lib/lua/$lua_version}
-conf=$prefix/share/snowflake/snowflake.conf
+native_dir=${one_dir:-$libdir/lua/$lua_version}
+conf_dir=$prefix/share/snowflake
+command=$prefix/bin/snowflake
+built_module=target/nginx/ngx_http_snowflake_module.so
+module=$prefix/lib/nginx/modules/${built_module##*/}
 
 is_system_wide() {
     [ "$prefix" = /usr/local ] || [ "$prefix" = /usr ]
+}
+
+escape_spaces() {
+    printf '%s\n' "$1" | sed 's/ /\\ /g'
 }
 
 pkg_config_file() {
@@ -53,8 +79,8 @@ pkg_config_file() {
     run_path=" -Wl,-rpath,\${libdir}"
     [ "$prefix" != /usr ] || run_path=
     cat << END
-prefix=$(printf '%s\n' "$prefix" | sed 's/ /\\ /g')
-libdir=\${prefix}/lib
+prefix=$(escape_spaces "$prefix")
+libdir=$(escape_spaces "$libdir")
 includedir=\${prefix}/include
 
 Name: snowflake
@@ -75,13 +101,14 @@ lua_files() {
 }
 
 common_files() {
-    "$1" "$destdir$prefix/bin/snowflake" 755 cat target/release/snowflake
-    "$1" "$destdir$prefix/lib/libsnowflake.so" 755 cat target/release/libsnowflake.so
-    "$1" "$destdir$prefix/lib/pkgconfig/snowflake.pc" 644 pkg_config_file
+    "$1" "$destdir$command" 755 cat target/release/snowflake
+    "$1" "$destdir$libdir/libsnowflake.so" 755 cat target/release/libsnowflake.so
+    "$1" "$destdir$libdir/pkgconfig/snowflake.pc" 644 pkg_config_file
     "$1" "$destdir$prefix/include/snowflake.h" 644 cat include/snowflake.h
     for file in nginx-conf/snowflake*.conf; do
-        "$1" "$destdir${conf%/*}/${file##*/}" 644 cat "$file"
+        "$1" "$destdir$conf_dir/${file##*/}" 644 cat "$file"
     done
+    [ ! -f $built_module ] || "$1" "$destdir$module" 644 cat $built_module
 }
 
 all_files() {
@@ -96,9 +123,34 @@ draft() {
         die "cannot write $path, so nothing was installed. If the folder is not yours, use sudo or set PREFIX"
 }
 
+# The command may be linked statically, so the library is tried too. Some loaders only complain, and go on.
+drafts_run_here() {
+    "$command.new$$" --version > /dev/null 2>&1 &&
+        complaint=$(cd "$libdir" && env LD_PRELOAD=./libsnowflake.so.new$$ true 2>&1) &&
+        [ -z "$complaint" ]
+}
+
 publish() { mv -fT "$1.new$$" "$1"; }
 discard() { rm -f "$1.new$$" 2> /dev/null || true; }
 remove() { rm -f "$1"; }
+
+# Another version may have left files that this one lacks. These are ours: the Lua files in the folders of the
+# modules named snowflake, and the snowflake*.conf files.
+remove_files_of_other_versions() {
+    for source in $(find lua -type d | grep /snowflake); do
+        remove_unless_in "$source" "$destdir$lua_dir/${source#lua/}"/*.lua
+    done
+    remove_unless_in nginx-conf "$destdir$conf_dir"/snowflake*.conf
+}
+
+# remove_unless_in FOLDER FILE...: removes each file unless the folder has one of its name.
+remove_unless_in() {
+    current=$1
+    shift
+    for file; do
+        [ -e "$current/${file##*/}" ] || remove "$file"
+    done
+}
 
 print_nginx_lines() {
     printf '\nAdd to the http block of nginx.conf:\n\n'
@@ -106,7 +158,7 @@ print_nginx_lines() {
         printf '    lua_package_%s "%s;;";\n' path "$lua_dir/?.lua" cpath "$native_dir/?.so"
     fi
     cat << END
-    include "$conf";
+    include "$conf_dir/snowflake.conf";
     # Give each host its own machine_id, from 0 to 31.
     init_by_lua_block { require("snowflake").init { machine_id = 0 } }
     init_worker_by_lua_block { require("snowflake").init() }
@@ -134,8 +186,16 @@ install_all() {
     trap 'all_files discard' EXIT
     trap 'exit 1' HUP INT TERM
     all_files draft
+    # With DESTDIR the files may well be for another machine.
+    if [ -z "$destdir" ] && ! drafts_run_here; then
+        libc=gnu
+        [ ! -e "/lib/ld-musl-$(uname -m).so.1" ] || libc=musl
+        die "this build does not run here, so nothing was installed. Use one for $(uname -m)-unknown-linux-$libc"
+    fi
     all_files publish
+    remove_files_of_other_versions
     printf 'Installed snowflake %s in %s, and its Lua files in %s.\n' "$version" "$prefix" "$lua_dir"
+    [ ! -f $built_module ] || printf 'The native module is %s.\n' "$module"
 
     # Workers of any user keep a file of their own there. An existing folder keeps the mode it was given.
     # shellcheck disable=SC2174 # the parents are to have the usual mode
@@ -148,6 +208,7 @@ install_all() {
 uninstall_all() {
     [ -e "$destdir$lua_dir/snowflake.lua" ] || echo "There is no snowflake.lua in $destdir$lua_dir."
     lua_files remove
+    remove_files_of_other_versions
     find lua -mindepth 1 -depth -type d | while read -r folder; do
         rmdir "$destdir$lua_dir/${folder#lua/}" 2> /dev/null || true
     done
@@ -157,7 +218,9 @@ uninstall_all() {
         return
     done
     common_files remove
-    rmdir "$destdir${conf%/*}" 2> /dev/null || true
+    # Also if this checkout has not built it.
+    remove "$destdir$module"
+    rmdir "$destdir$conf_dir" 2> /dev/null || true
     [ ! -d "$destdir$STATE_DIR" ] ||
         echo "$STATE_DIR stays: its marks keep a later install from repeating an ID."
 }
