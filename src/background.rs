@@ -44,7 +44,7 @@ impl<T: Clone> List<T> {
         self.0.rcu(|items| {
             let mut items = items.as_deref().cloned().unwrap_or_default();
             change(&mut items);
-            Some(Arc::new(items))
+            (!items.is_empty()).then(|| Arc::new(items))
         });
     }
 }
@@ -190,6 +190,8 @@ extern "C" fn finish_at_exit() {
         for handle in ours().filter_map(|started| started.task.handle.lock().ok()?.take()) {
             let _ = handle.join();
         }
+        // Leak checkers look at what is left after this.
+        THREADS.update(|threads| threads.retain(|started| started.task.pid != process::id()));
     }
     log::flush();
 }
@@ -202,35 +204,36 @@ pub trait HasThreads {
 
 /// Keeps the threads of a `T` running until it is dropped. The `T` cannot do that itself, as its own threads
 /// keep it alive.
-pub struct Running<T: HasThreads>(Arc<T>);
+pub struct Running<T: HasThreads + 'static> {
+    value: Arc<T>,
+    registry: &'static List<Weak<Self>>,
+}
 
 impl<T: HasThreads> Deref for Running<T> {
     type Target = Arc<T>;
 
     fn deref(&self) -> &Arc<T> {
-        &self.0
+        &self.value
     }
 }
 
 impl<T: HasThreads> Drop for Running<T> {
     fn drop(&mut self) {
-        self.0.stop_threads();
+        self.value.stop_threads();
+        self.registry.update(|list| list.retain(|item| item.strong_count() > 0));
     }
 }
 
 impl<T: HasThreads> List<Weak<Running<T>>> {
     /// Lets generators with equal settings share threads: gives the running value that `is_same` as `fresh`,
     /// or else lists `fresh` and gives that.
-    pub fn share(&self, fresh: T, is_same: impl Fn(&T, &T) -> bool) -> Arc<Running<T>> {
+    pub fn share(&'static self, fresh: T, is_same: impl Fn(&T, &T) -> bool) -> Arc<Running<T>> {
         let listed = self.items();
         if let Some(found) = listed.iter().filter_map(Weak::upgrade).find(|it| is_same(it, &fresh)) {
             return found;
         }
-        let running = Arc::new(Running(Arc::new(fresh)));
-        self.update(|list| {
-            list.retain(|item| item.strong_count() > 0);
-            list.push(Arc::downgrade(&running));
-        });
+        let running = Arc::new(Running { value: Arc::new(fresh), registry: self });
+        self.update(|list| list.push(Arc::downgrade(&running)));
         running
     }
 }

@@ -42,7 +42,8 @@ pub fn open(path: &Path, uid: u32) -> io::Result<File> {
     let opened = open_regular(path, File::options().read(true).write(true));
     let owner = match &opened {
         Ok(file) => file.metadata()?.uid(),
-        Err(_) => path.symlink_metadata()?.uid(),
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => path.symlink_metadata()?.uid(),
+        Err(_) => return opened,
     };
     if owner == uid || (opened.is_ok() && forced_owner(path) == Some(owner)) {
         opened

@@ -59,7 +59,7 @@ pub fn run(host: &HostHandle, task: &Task) {
     loop {
         keeper.turn();
         mark_writer::report_stall(host);
-        if !task.pause(POLL_MS) {
+        if !task.pause(keeper.end_passed_waits().min(POLL_MS)) {
             return;
         }
     }
@@ -121,6 +121,20 @@ impl<'a> Keeper<'a> {
             // If this fails, the old locks stay until the next turn.
             let _ = self.host.keeper_progress.step(STATE_DIR_MS, || self.renew_locks(still_wanted));
         }
+    }
+
+    /// Ends the waits for floors that the clock has passed, which a step back would otherwise revive on an idle
+    /// node. Returns the milliseconds until the next one passes.
+    fn end_passed_waits(&self) -> u64 {
+        let Some(state) = self.host.sound_state() else { return u64::MAX };
+        let now = os::now_ms();
+        let node_floors = self.locked.iter().map(|&node| &state.counter(node).floor);
+        let mut soonest = u64::MAX;
+        for floor in node_floors.chain([&state.header().bounds.floor]) {
+            floor.end_wait(now);
+            soonest = soonest.min(floor.wait_left(now).unwrap_or(u64::MAX));
+        }
+        soonest
     }
 
     /// The host's state file, opened now if need be.
