@@ -178,3 +178,65 @@ end
 ngx.say(table.concat(log, ", "))
 --- response_body
 next_id true, next_int64 true, parse true
+
+
+
+=== TEST 8: a batch that would block nginx for over half a second is refused before it takes an ID
+--- options
+machine_id = 0, layout = "js53"
+--- config
+location = /blocking {
+    set_by_lua_block $result {
+        local snowflake = require "snowflake"
+        local _, message, code = snowflake.next_ids(1000000)
+        local borrowed = snowflake.stats().borrowed_ticks
+        return table.concat({ code, message, borrowed, #assert(snowflake.next_ids(2000)) }, "; ")
+    }
+    return 200 "$result\n";
+}
+--- request
+GET /blocking
+--- response_body_like
+^busy; 1000000 more IDs would block nginx for 780\d ms, .* ask where Lua can yield.*; 0; 2000$
+--- error_log
+refusing IDs (busy)
+
+
+
+=== TEST 9: where it can yield, a batch may take longer than that
+--- options
+machine_id = 0, layout = "js53"
+--- lua
+ngx.say(#assert(require("snowflake").next_ids(128 * 1200)))
+--- response_body
+153600
+
+
+
+=== TEST 10: of a thousand batches at once, those that fit the queue are served whole, and the rest take nothing
+--- options
+machine_id = 0, layout = "js53"
+--- lua
+local snowflake = require "snowflake"
+local threads, served, refused = {}, 0, 0
+for index = 1, 1000 do
+    threads[index] = ngx.thread.spawn(snowflake.next_ids, 1000)
+end
+-- Every tick starts at sequence 0. So if no ID went to waste, those served fill each tick from there.
+local highest, count = {}, 0
+for _, thread in ipairs(threads) do
+    local _, ids, _, code = ngx.thread.wait(thread)
+    served, refused = served + (ids and 1 or 0), refused + (code == "busy" and 1 or 0)
+    for _, id in ipairs(ids or {}) do
+        local unix_ms, _, sequence = snowflake.parse(id)
+        highest[unix_ms], count = math.max(highest[unix_ms] or 0, sequence + 1), count + 1
+    end
+end
+for _, taken in pairs(highest) do
+    count = count - taken
+end
+ngx.say(served >= 100, " ", refused > 0, " ", served + refused, " ", count)
+--- response_body
+true true 1000 0
+--- error_log
+refusing IDs (busy)

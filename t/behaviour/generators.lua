@@ -156,6 +156,36 @@ test("a finalizer that runs after its generator's gets an error, and no freed me
     assert(outcome:find(ok and jit and "^%d+$" or "generator is"), outcome)
 end)
 
+test("the native module of PUC Lua takes any argument without harm", function()
+    -- On LuaJIT the FFI is open to every script anyway, so only the public functions are tried there.
+    local native = jit and { snowflake.parse, snowflake.next_ids } or require "snowflake_native"
+    local generator = snowflake.new(1, with_dirs {})
+    local values = { io.stdout, {}, "7", 7, -1, 1.5, 2 ^ 40, true, print, generator.codec, generator.handle }
+    local calls = 0
+    local function try_all(functions)
+        for _, call in pairs(functions) do
+            if type(call) == "table" then
+                try_all(call)
+            elseif type(call) == "function" then
+                for _, first in ipairs(values) do
+                    for _, second in ipairs(values) do
+                        pcall(call, first, second, second, second, second)
+                        calls = calls + 1
+                    end
+                end
+            end
+        end
+    end
+    try_all(native)
+    assert(calls > 200 and generator:next_id())
+    if not jit then
+        same(native.try_text(io.stdout), nil)
+        refused("invalid_argument", "generator is", native.stats {})
+        refused("invalid_argument", "codec is", native.from_text.parse(generator.handle, "7"))
+        getmetatable(generator.handle).__gc(io.stdout)
+    end
+end)
+
 test("a large max_borrow_ms puts a new host's first ID no further ahead than a small one", function()
     local generator = snowflake.new(1, with_dirs { max_borrow_ms = 30000, layout = "discord" })
     assert(generator:next_id() and generator:stats().lead_ms <= 10)

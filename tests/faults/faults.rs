@@ -127,7 +127,6 @@ impl Run {
             StepForward => self.step_clock(draw.host, draw.ms as i64 * if draw.coin { 100 } else { 1 }),
             StepBack => {
                 self.make_room_for_a_step_back(draw.host);
-                self.excuse_recent_mark(draw.host, Instant::now());
                 self.step_clock(draw.host, -(draw.ms as i64));
             }
             StepFarBack => self.step_far_back(draw),

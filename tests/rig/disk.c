@@ -12,7 +12,7 @@ static int fault(const char *kind) {
     return access(path, F_OK) == 0;
 }
 
-int fdatasync(int fd) {
+static int sync_unless_broken(long call, int fd) {
     while (fault("stall")) {
         usleep(10000);
     }
@@ -20,5 +20,13 @@ int fdatasync(int fd) {
         errno = ENOSPC;
         return -1;
     }
-    return (int)syscall(SYS_fdatasync, fd);
+    return (int)syscall(call, fd);
+}
+
+int fdatasync(int fd) {
+    return sync_unless_broken(SYS_fdatasync, fd);
+}
+
+int fsync(int fd) {
+    return sync_unless_broken(SYS_fsync, fd);
 }

@@ -9,6 +9,7 @@ pub mod ids;
 pub mod kubernetes;
 pub mod nginx;
 pub mod redis;
+pub mod release;
 pub mod replicated;
 pub mod system;
 pub mod tls;

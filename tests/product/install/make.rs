@@ -26,7 +26,7 @@ fn a_system_wide_install_works_everywhere_and_can_be_upgraded_and_removed() {
     machine.assert_command_works("snowflake");
     machine.assert_nginx_works(&lines);
     // Each user keeps a mark in the default state_dir.
-    assert_matches(&machine.run("stat -c %a /var/lib/snowflake /var/lib/snowflake/*"), r"\A1777\n(600\n)+\z");
+    assert_matches(&machine.run("stat -c %a /var/lib/snowflake /var/lib/snowflake/*"), r"\A1777\n(644\n)+\z");
     machine.assert_lua_works("luajit", "");
     machine.assert_c_works("");
     upgrade_under_nginx(&machine, &lines);

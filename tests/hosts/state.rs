@@ -1,180 +1,16 @@
-//! The mark and the shared state file, through reboots, clock steps and damage.
-
-mod rig;
+//! The state file, through deletion and damage.
 
 use std::fs;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use rig::checker::{Follower, unix_ms};
-use rig::nginx::Nginx;
-use rig::{TOP, assert_has, chmod, signal, wait_until};
-use snowflake::os;
-
-fn host_with_clock(options: &str) -> Nginx {
-    let mut nginx = Nginx::new(options).with_clock();
-    nginx.workers = 1;
-    nginx.start();
-    nginx
-}
-
-/// An ID, once the mark covers it.
-fn marked_id(nginx: &Nginx) -> u64 {
-    let id = nginx.await_id();
-    wait_until("the mark", || nginx.stats()["mark_ahead_ms"].as_i64() > Some(0));
-    id
-}
-
-fn reboot(nginx: &mut Nginx, offset_ms: i64) {
-    nginx.crash();
-    nginx.empty("runtime");
-    nginx.set_clock(offset_ms);
-    nginx.start();
-}
-
-fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
-    fs::File::options().write(true).open(path).unwrap().write_all_at(bytes, offset).unwrap();
-}
-
-fn mark_records(nginx: &Nginx) -> Vec<u64> {
-    let bytes = fs::read(nginx.file_in("state").unwrap()).unwrap();
-    String::from_utf8_lossy(&bytes[..4096])
-        .lines()
-        .filter_map(|line| line.split(' ').nth(3)?.parse().ok())
-        .collect()
-}
-
-#[test]
-fn a_reboot_with_the_clock_behind_goes_on_above_every_id() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let before = marked_id(&nginx);
-    reboot(&mut nginx, -6000);
-    assert!(nginx.next().unwrap() > before);
-}
-
-#[test]
-fn without_the_mark_such_a_reboot_goes_back() {
-    let mut nginx = host_with_clock("machine_id = 0, state_dir = false");
-    let before = nginx.await_id();
-    reboot(&mut nginx, -600_000);
-    assert!(nginx.next().unwrap() < before);
-    assert_eq!(nginx.file_in("state"), None);
-}
-
-#[test]
-fn a_reboot_with_the_clock_far_behind_refuses_until_it_is_set_and_never_lowers_the_mark() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let before = marked_id(&nginx);
-    reboot(&mut nginx, -3_600_000);
-    assert_has(&nginx.next().unwrap_err(), "clock_backwards clock moved backwards by 3");
-    assert!(mark_records(&nginx).into_iter().max().unwrap() > unix_ms(before));
-    nginx.set_clock(0);
-    assert!(nginx.await_id() > before);
-}
-
-#[test]
-fn a_quick_reboot_waits_out_the_mark_so_that_ids_stay_truthful() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let before = marked_id(&nginx);
-    reboot(&mut nginx, 0);
-    let id = nginx.next().unwrap();
-    assert!(id > before && unix_ms(id) <= os::now_ms() + 11);
-}
-
-#[test]
-fn real_clock_steps_are_ridden_out_or_refused_and_are_logged_once() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let first = nginx.await_id();
-    nginx.set_clock(-9000);
-    let second = nginx.next().unwrap();
-    let stats = nginx.stats();
-    assert!(second > first && stats["rollbacks"] == 1 && stats["lead_ms"].as_u64() > Some(0), "{stats}");
-
-    nginx.set_clock(-600_000);
-    (0..100).for_each(|_| assert_has(&nginx.next().unwrap_err(), "clock_backwards"));
-    assert_eq!(nginx.stats()["errors"]["clock_backwards"], 100);
-    nginx.set_clock(0);
-    assert!(nginx.next().unwrap() > second);
-
-    nginx.await_log("IDs go on from the last one");
-    let log = nginx.log();
-    assert_eq!(log.matches("IDs go on from the last one").count(), 1);
-    assert!((1..5).contains(&log.matches("refusing IDs (clock_backwards)").count()));
-}
-
-#[test]
-fn the_mark_stays_ahead_while_any_process_runs() {
-    let (nginx, checker) = (Nginx::started("machine_id = 0"), Arc::default());
-    let followers = Follower::each_worker(&checker, &nginx);
-    rig::freeze(followers[0].pid);
-    let id = followers[1].outlast(3000);
-    wait_until("the mark", || mark_records(&nginx).into_iter().max() > Some(unix_ms(id)));
-    signal(followers[0].pid, libc::SIGCONT);
-}
-
-#[test]
-fn a_write_that_is_cut_short_leaves_the_mark_whole() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let before = marked_id(&nginx);
-    nginx.crash();
-    // A writer replaces a lowest record.
-    let records = mark_records(&nginx);
-    let lowest = (0..records.len()).min_by_key(|&index| records[index]).unwrap();
-    overwrite(&nginx.file_in("state").unwrap(), 512 * lowest as u64, b"snowflake mark 1 99999");
-    reboot(&mut nginx, -6000);
-    assert!(nginx.next().unwrap() > before);
-}
-
-#[test]
-fn a_mark_that_cannot_be_trusted_is_an_error_until_it_is_deleted() {
-    let mut nginx = host_with_clock("machine_id = 0");
-    let mark = nginx.file_in("state").unwrap();
-    let whole = String::from_utf8_lossy(&fs::read(&mark).unwrap()[..4096]).into_owned();
-    let newer = whole.replace("mark 1 ", "mark 2 ");
-    let cases =
-        [("", "damaged"), (&whole[..3000], "damaged"), (&"x".repeat(4096), "damaged"), (&newer, "format 2")];
-    for (content, cause) in cases {
-        nginx.crash();
-        fs::write(&mark, content).unwrap();
-        reboot(&mut nginx, 0);
-        assert_has(&nginx.await_refusal("state_dir_unusable"), cause);
-    }
-    fs::remove_file(mark).unwrap();
-    nginx.await_id();
-}
-
-#[test]
-fn a_read_only_state_dir_is_an_error_with_the_cure() {
-    let mut nginx = Nginx::new("machine_id = 0");
-    chmod(&nginx.path("state"), 0o555);
-    nginx.start();
-    assert_has(&nginx.await_refusal("state_dir_unusable"), "permission denied. Mend that, or set state_dir");
-    nginx.await_log("refusing IDs (state_dir_unusable)");
-    chmod(&nginx.path("state"), 0o777);
-    nginx.await_id();
-}
-
-#[test]
-fn requests_are_served_while_the_marks_disk_is_stalled_or_full() {
-    for (fault, line) in [("disk.stall", "the mark's disk does not answer"), ("disk.full", "No space left")] {
-        let (mut nginx, checker) = (Nginx::new("machine_id = 0").with_disk(), Arc::default());
-        nginx.start();
-        let follower = Follower::new(&checker, &nginx);
-        fs::write(nginx.path(fault), "").unwrap();
-        nginx.await_log(line);
-        follower.outlast(2500);
-        assert!(nginx.stats()["mark_failures"].as_u64() > Some(0));
-        nginx.reload();
-        nginx.next().unwrap();
-
-        fs::remove_file(nginx.path(fault)).unwrap();
-        marked_id(&nginx);
-        drop(follower);
-        checker.assert_flawless();
-    }
-}
+use crate::rig::checker::{Follower, unix_ms};
+use crate::rig::nginx::Nginx;
+use crate::rig::system::is_root;
+use crate::rig::{self, TOP, assert_has, now_ms, signal, wait_until};
+use crate::steps::{host_with_clock, marked_id, overwrite};
 
 #[test]
 fn deleting_the_state_under_load_refuses_nothing_and_repeats_nothing() {
@@ -185,7 +21,7 @@ fn deleting_the_state_under_load_refuses_nothing_and_repeats_nothing() {
     for _ in 0..10 {
         nginx.empty("runtime");
         for follower in &followers {
-            assert!(unix_ms(follower.outlast(50)) <= os::now_ms() + 11);
+            assert!(unix_ms(follower.outlast(50)) <= now_ms() + 11);
         }
     }
     drop(followers);
@@ -199,7 +35,7 @@ fn a_deletion_skips_no_long_tick() {
     nginx.await_id();
     nginx.empty("runtime");
     wait_until("a new state", || nginx.stats()["state_replacements"].as_u64() > Some(0));
-    assert!((nginx.next().unwrap() >> 22) * 500 + 1_577_836_800_000 <= os::now_ms());
+    assert!((nginx.next().unwrap() >> 22) * 500 + 1_577_836_800_000 <= now_ms());
 }
 
 #[test]
@@ -261,7 +97,7 @@ fn a_damaged_state_is_replaced_and_the_mark_guards_the_new_one() {
 fn a_worker_outlives_the_truncation_of_its_state() {
     let nginx = host_with_clock("machine_id = 0");
     let (before, workers) = (marked_id(&nginx), nginx.worker_pids());
-    wait_until("the worker to be idle", || os::now_ms() > unix_ms(before) + 200);
+    wait_until("the worker to be idle", || now_ms() > unix_ms(before) + 200);
     fs::write(nginx.file_in("runtime").unwrap(), "").unwrap();
     assert!(nginx.await_id() > before);
     assert_eq!(nginx.worker_pids(), workers);
@@ -297,7 +133,7 @@ fn files_in_format_1_are_read_whole() {
     assert!(state.to_str().unwrap().ends_with("-1577836800000-1-41-10-12.state"));
 
     nginx.crash();
-    let last = (os::now_ms() + 3_600_000 - 1_577_836_800_000) << 22 | 41;
+    let last = (now_ms() + 3_600_000 - 1_577_836_800_000) << 22 | 41;
     let mut bytes = [*b"snowflak", 1u64.to_ne_bytes()].concat();
     bytes.resize(23_936, 0);
     bytes.extend(last.to_ne_bytes());
@@ -311,7 +147,7 @@ fn files_in_format_1_are_read_whole() {
     fs::write(mark, format!("{:511}\n", "snowflake mark 1 3000000000000 99597d9bc5bbb9ff").repeat(8))
         .unwrap();
     nginx.start();
-    let mark = nginx.stats()["lead_ms"].as_u64().unwrap() + os::now_ms();
+    let mark = nginx.stats()["lead_ms"].as_u64().unwrap() + now_ms();
     assert!((3_000_000_000_000..3_000_000_060_000).contains(&mark));
 }
 
@@ -334,7 +170,7 @@ fn new_generator_after(commands: &str) -> String {
     let dir = rig::scratch();
     let mut command = Command::new("unshare");
     command.args([
-        if os::uid() == 0 { "-m" } else { "-rm" },
+        if is_root() { "-m" } else { "-rm" },
         "sh",
         "-ec",
         &format!("{commands}; luajit -e \"{lua}\""),

@@ -1,14 +1,12 @@
 //! Old and new workers issue side by side, and nothing repeats.
 
-mod rig;
-
 use std::fs;
-use std::process::Command;
 use std::sync::Arc;
 
-use rig::checker::{Checker, Follower};
-use rig::nginx::Nginx;
-use rig::{signal, wait_until};
+use crate::rig::checker::{Checker, Follower};
+use crate::rig::nginx::Nginx;
+use crate::rig::system::NOBODY;
+use crate::rig::{self, signal, wait_until};
 
 /// Keeps every worker issuing across `change`, beside every worker that comes of it.
 fn overlap(options: &str, change: impl FnOnce(&mut Nginx)) -> Arc<Checker> {
@@ -59,13 +57,7 @@ fn a_lua_5_4_script_and_nginx_issue_on_one_node_at_once() {
     let script = r#"local snowflake = require "snowflake"
         assert(snowflake.init { machine_id = 0, runtime_dir = "runtime", state_dir = "state" })
         for _ = 1, 500000 do print(assert(snowflake.next_int64())) end"#;
-    let mut command = Command::new("setpriv");
-    if snowflake::os::uid() == 0 {
-        // As the workers' user, but able to read the checkout wherever it is.
-        command.args(["--reuid=nobody", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]);
-    }
-    command.args(["lua5.4", "-e", script]).current_dir(nginx.path(""));
-    command.env("LUA_PATH", "lualib/?.lua").env("LUA_CPATH", format!("{}/target/lua/5.4/?.so", rig::TOP));
+    let mut command = nginx.lua(NOBODY, "lua5.4", script);
 
     let follower = Follower::new(&checker, &nginx);
     checker.read(nginx.port, || {
