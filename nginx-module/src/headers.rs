@@ -1,0 +1,169 @@
+//! nginx's lists of headers: reading one, and making a value the only one of its name.
+//!
+//! A list is a chain of arrays, which nginx calls parts. nginx keeps pointers to single headers, so no header may
+//! ever move.
+
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::{iter, mem, slice};
+
+use ngx::ffi::{
+    ngx_hash_key, ngx_list_init, ngx_list_part_t, ngx_list_push, ngx_list_t, ngx_palloc, ngx_pool_t,
+    ngx_table_elt_t,
+};
+use snowflake::request::{Header, is_other_spelling};
+
+use crate::{OK, ngx_text};
+
+/// The name of the ID's header, in the forms that nginx needs.
+#[derive(Default)]
+pub struct HeaderName {
+    /// As the configuration spells it.
+    pub text: &'static [u8],
+    lower_case: Vec<u8>,
+    hash: usize,
+}
+
+impl HeaderName {
+    /// `text` must last as long as the configuration.
+    pub fn new(text: &'static [u8]) -> Self {
+        let mut lower_case = text.to_ascii_lowercase();
+        // SAFETY: it reads that many bytes.
+        let hash = unsafe { ngx_hash_key(lower_case.as_mut_ptr(), lower_case.len()) };
+        // To nginx, a hash of 0 marks a deleted header.
+        Self { text, lower_case, hash: hash.max(1) }
+    }
+
+    #[inline]
+    fn with_value(&self, value: &[u8]) -> ngx_table_elt_t {
+        // SAFETY: a header has only numbers and pointers. From nginx 1.23 on, one more of them must be null.
+        let mut header: ngx_table_elt_t = unsafe { mem::zeroed() };
+        header.hash = self.hash;
+        header.key = ngx_text(self.text);
+        header.value = ngx_text(value);
+        header.lowcase_key = self.lower_case.as_ptr().cast_mut();
+        header
+    }
+}
+
+/// The headers of a request or of its response. None of the methods that return an `Option` fails unless memory
+/// runs out.
+#[derive(Clone, Copy)]
+pub struct Headers<'r> {
+    list: *mut ngx_list_t,
+    pool: *mut ngx_pool_t,
+    request: PhantomData<&'r ()>,
+}
+
+impl<'r> Headers<'r> {
+    /// # Safety
+    /// `list` is a list of headers, or all zeroes. It, its texts and `pool` last for `'r`.
+    #[inline]
+    pub unsafe fn new(list: *mut ngx_list_t, pool: *mut ngx_pool_t) -> Self {
+        Self { list, pool, request: PhantomData }
+    }
+
+    /// The headers of each part.
+    #[inline]
+    fn parts(self) -> impl Iterator<Item = &'r mut [ngx_table_elt_t]> {
+        // SAFETY: the promise of `new`. No caller keeps a header beyond its own turn.
+        unsafe {
+            let parts = iter::successors(Some((*self.list).part), |part| part.next.as_ref().copied());
+            let filled = parts.filter(|part| part.nelts > 0);
+            filled.map(|part| slice::from_raw_parts_mut(part.elts.cast(), part.nelts))
+        }
+    }
+
+    /// Each header, for the library's rules.
+    #[inline]
+    pub fn lines(self) -> impl Iterator<Item = Header<'r>> {
+        self.parts().flatten().map(|header| Header { name: header.key.into(), value: header.value.into() })
+    }
+
+    /// Whether a header has `name`, in any spelling.
+    #[inline]
+    pub fn has_spelling_of(self, name: &HeaderName) -> bool {
+        self.parts().any(|part| part.iter().any(|header| is_named(header, name)))
+    }
+
+    /// Adds a header at the end.
+    #[inline]
+    pub fn add(self, name: &'r HeaderName, value: &'r [u8]) -> Option<()> {
+        // SAFETY: the promise of `new`. A list that is zeroes has no last part.
+        unsafe {
+            if (*self.list).last.is_null() {
+                self.start_list()?;
+            }
+            NonNull::new(ngx_list_push(self.list))?.cast().write(name.with_value(value));
+        }
+        Some(())
+    }
+
+    /// nginx makes no list for a request that it refuses at its first line, nor under HTTP/0.9.
+    #[cold]
+    fn start_list(self) -> Option<()> {
+        // SAFETY: the promise of `new`.
+        let status = unsafe { ngx_list_init(self.list, self.pool, 1, size_of::<ngx_table_elt_t>()) };
+        (status == OK).then_some(())
+    }
+
+    /// Marks every header with `name` as deleted. nginx heeds that mark in a response, but not in a request.
+    #[inline]
+    pub fn hide(self, name: &HeaderName) {
+        for part in self.parts() {
+            for header in part {
+                if header.hash != 0 && is_named(header, name) {
+                    header.hash = 0;
+                }
+            }
+        }
+    }
+
+    /// Gives the first header with `name` its proper spelling and `value`, and takes the others out of the list.
+    pub fn replace(self, name: &'r HeaderName, value: &'r [u8]) -> Option<()> {
+        let mut named = self.parts().flatten().filter(|header| is_named(header, name));
+        let Some(first) = named.next() else { return self.add(name, value) };
+        *first = name.with_value(value);
+        if named.next().is_none() {
+            return Some(());
+        }
+        let first = ptr::from_ref(first);
+        self.retain(|header| ptr::eq(header, first) || !is_named(header, name))
+    }
+
+    /// Chains the list anew, with a part for each run of headers to keep. At least one must be kept.
+    #[cold]
+    fn retain(self, keep: impl Fn(&ngx_table_elt_t) -> bool) -> Option<()> {
+        let runs = self.parts().flat_map(|part| part.split_mut(|header| !keep(header)));
+        let mut parts = runs.filter(|run| !run.is_empty()).map(|run| ngx_list_part_t {
+            elts: run.as_mut_ptr().cast(),
+            nelts: run.len(),
+            next: ptr::null_mut(),
+        });
+        // SAFETY: the promise of `new`. `parts` reads copies of the old chain, which stays as it is.
+        unsafe {
+            let mut last = &raw mut (*self.list).part;
+            *last = parts.next()?;
+            for part in parts {
+                let place = NonNull::new(ngx_palloc(self.pool, size_of::<ngx_list_part_t>()))?.cast();
+                place.write(part);
+                (*last).next = place.as_ptr();
+                last = place.as_ptr();
+            }
+            (*self.list).last = last;
+            // The last part counts as full, so the next header starts a new one.
+            (*self.list).nalloc = (*last).nelts;
+        }
+        Some(())
+    }
+}
+
+/// Whether `header` has `name`, in any spelling. Its length alone tells for most, so only that is inlined.
+#[inline]
+fn is_named(header: &ngx_table_elt_t, name: &HeaderName) -> bool {
+    #[inline(never)]
+    fn is_spelling(candidate: &[u8], name: &[u8]) -> bool {
+        candidate.eq_ignore_ascii_case(name) || is_other_spelling(candidate, name)
+    }
+    header.key.len == name.text.len() && is_spelling(header.key.as_bytes(), name.text)
+}

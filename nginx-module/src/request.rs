@@ -1,0 +1,162 @@
+//! Safe access to the parts of nginx's request that the module uses.
+
+use std::ptr::{self, NonNull};
+
+use ngx::ffi::{
+    ngx_add_timer, ngx_hash_key, ngx_http_block_reading, ngx_http_core_run_phases, ngx_http_finalize_request,
+    ngx_http_get_indexed_variable, ngx_http_get_variable, ngx_http_log_handler_pt, ngx_http_request_t,
+    ngx_http_test_reading, ngx_log_t, ngx_palloc, ngx_variable_value_t,
+};
+use ngx::http::HttpModule;
+
+use crate::config::{MainConfig, ServerConfig};
+use crate::headers::Headers;
+use crate::{ERROR, Module, ngx_text};
+
+/// A client's request, never a subrequest. What it lends for `'r` lasts until nginx frees the request.
+#[derive(Clone, Copy)]
+pub struct Request<'r> {
+    raw: *mut ngx_http_request_t,
+    /// The settings of the server that has the request.
+    pub server: &'r ServerConfig,
+}
+
+impl<'r> Request<'r> {
+    /// The client's request behind `raw`, which is that request or one of its subrequests.
+    ///
+    /// # Safety
+    /// `raw` is a request that lasts for `'r`.
+    #[inline]
+    pub unsafe fn of_client(raw: *mut ngx_http_request_t) -> Self {
+        // SAFETY: the caller's promise. A request has each module's settings, which outlive it.
+        unsafe {
+            let raw = (*raw).main;
+            Self { raw, server: &*(*(*raw).srv_conf.add(Module::module().ctx_index)).cast() }
+        }
+    }
+
+    /// Whether `raw` is this very request, and not one of its subrequests.
+    #[inline]
+    pub fn is(self, raw: *mut ngx_http_request_t) -> bool {
+        self.raw == raw
+    }
+
+    /// The http block's settings.
+    #[inline]
+    pub fn main_config(self) -> &'r MainConfig {
+        // SAFETY: as for the server's settings.
+        unsafe { &*(*(*self.raw).main_conf.add(Module::module().ctx_index)).cast() }
+    }
+
+    /// The error log, with this request's context.
+    pub fn log(self) -> *mut ngx_log_t {
+        // SAFETY: a request has a connection.
+        unsafe { (*(*self.raw).connection).log }
+    }
+
+    /// Replaces the function that adds the request's context to a line of the error log. Returns the former one.
+    #[inline]
+    pub fn replace_log_handler(self, handler: ngx_http_log_handler_pt) -> ngx_http_log_handler_pt {
+        // SAFETY: the request is alive.
+        unsafe { ptr::replace(&raw mut (*self.raw).log_handler, handler) }
+    }
+
+    /// The headers that came from the client, and go upstream.
+    #[inline]
+    pub fn headers_in(self) -> Headers<'r> {
+        // SAFETY: it is a list of headers, or zeroes if nginx has read none.
+        unsafe { Headers::new(&raw mut (*self.raw).headers_in.headers, (*self.raw).pool) }
+    }
+
+    /// The headers of the response.
+    #[inline]
+    pub fn headers_out(self) -> Headers<'r> {
+        // SAFETY: it is a list of headers.
+        unsafe { Headers::new(&raw mut (*self.raw).headers_out.headers, (*self.raw).pool) }
+    }
+
+    /// Moves `value` into the request's memory, where it is never dropped. None if there is no memory.
+    #[inline]
+    pub fn keep<T>(self, value: T) -> Option<&'r mut T> {
+        const { assert!(align_of::<T>() <= ngx::ffi::NGX_ALIGNMENT && !std::mem::needs_drop::<T>()) };
+        // SAFETY: the pool is the request's, and gives memory of this size and alignment.
+        unsafe {
+            let mut place = NonNull::new(ngx_palloc((*self.raw).pool, size_of::<T>()).cast::<T>())?;
+            place.write(value);
+            Some(place.as_mut())
+        }
+    }
+
+    /// Where the variable with `index` has its value.
+    ///
+    /// # Safety
+    /// nginx gave out `index` for this configuration.
+    #[inline]
+    pub unsafe fn variable_slot(self, index: usize) -> *mut ngx_variable_value_t {
+        // SAFETY: a request has a slot for each index.
+        unsafe { (*self.raw).variables.add(index) }
+    }
+
+    /// The value of the variable with `index`. Empty if it has none.
+    pub fn indexed_variable(self, index: usize) -> &'r [u8] {
+        // SAFETY: nginx checks the index, and gives null or a value in the request's memory.
+        unsafe { text_of(ngx_http_get_indexed_variable(self.raw, index).as_ref()) }
+    }
+
+    /// The value of the variable `name`, which is in lower case. Empty if there is no such variable.
+    pub fn variable(self, name: &'static str) -> &'r [u8] {
+        let mut name = ngx_text(name.as_bytes());
+        // SAFETY: nginx only reads the name, and gives null or a value in the request's memory.
+        unsafe {
+            let hash = ngx_hash_key(name.data, name.len);
+            text_of(ngx_http_get_variable(self.raw, &mut name, hash).as_ref())
+        }
+    }
+
+    /// The pointer that nginx keeps for the module, until an internal redirect. It is null at first.
+    pub fn context(self) -> *mut *mut std::ffi::c_void {
+        // SAFETY: a request has one for each module.
+        unsafe { (*self.raw).ctx.add(Module::module().ctx_index) }
+    }
+
+    /// Makes nginx call the present phase handler again in `ms`. That handler must then return `NGX_DONE`.
+    pub fn pause(self, ms: u32) {
+        // SAFETY: the request and its connection are alive. nginx deletes the timer if it closes them.
+        unsafe {
+            // This notices a client that leaves.
+            (*self.raw).read_event_handler = Some(ngx_http_test_reading);
+            (*self.raw).write_event_handler = Some(resume);
+            let write_event = (*(*self.raw).connection).write;
+            (*write_event).set_delayed(1);
+            ngx_add_timer(write_event, ms as usize);
+        }
+    }
+}
+
+fn text_of(value: Option<&ngx_variable_value_t>) -> &[u8] {
+    match value {
+        Some(value) if value.not_found() == 0 => value.as_bytes(),
+        _ => &[],
+    }
+}
+
+/// Goes on with a paused request, once its timer has run out.
+unsafe extern "C" fn resume(raw: *mut ngx_http_request_t) {
+    // SAFETY: nginx passes a live request. Nothing here can panic.
+    unsafe {
+        let write_event = (*(*raw).connection).write;
+        if (*write_event).delayed() != 0 {
+            // It was not the timer, but the socket that has become writable.
+            if ngx::ffi::ngx_handle_write_event(write_event, 0) == ERROR {
+                ngx_http_finalize_request(raw, ERROR);
+            }
+            return;
+        }
+        if ngx::ffi::ngx_handle_read_event((*(*raw).connection).read, 0) == ERROR {
+            return ngx_http_finalize_request(raw, ERROR);
+        }
+        (*raw).read_event_handler = Some(ngx_http_block_reading);
+        (*raw).write_event_handler = Some(ngx_http_core_run_phases);
+        ngx_http_core_run_phases(raw);
+    }
+}
