@@ -4,7 +4,8 @@
 # make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
 # make test-openresty   the specs, on the OpenResty in OPENRESTY_PREFIX or on PATH
 # make soak     RUNS fault runs of each scenario, for DURATION seconds from SEED, at RATE IDs a second in all
-# make install  with `make uninstall` and `make dist`, in docs/install.md
+# make install  with `make uninstall`, `make dist` and `make deb`, in docs/install.md
+# make test-platforms   the builds for other platforms, and the Debian packages; each has a test-platform-NAME
 #
 # Tools that this machine lacks are unpacked into $(DEPS). Nothing is installed system-wide but by `install`.
 
@@ -12,6 +13,11 @@ export DEPS ?= $(CURDIR)/target/deps
 # Every recipe looks in target, whatever the user's Cargo settings say.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 CARGO ?= cargo
+# RUSTFLAGS replaces the flags that .cargo/config.toml has for musl, so there it must have them too.
+MUSL_LOADER = $(wildcard /lib/ld-musl-*)
+ifneq ($(and $(RUSTFLAGS),$(MUSL_LOADER)),)
+override RUSTFLAGS += -C target-feature=-crt-static
+endif
 DURATION ?= 900
 SEED ?= 1
 RUNS ?= 2
@@ -72,7 +78,7 @@ header:
 lint:
 	$(CARGO) fmt --check
 	tools/layers.sh
-	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --test platforms -- -D warnings
 	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
 	$(call with,lint) tools/header.sh target/header
 	diff -u include/snowflake.h target/header/include/snowflake.h
@@ -88,6 +94,7 @@ clean:
 # Installing runs cargo only if a source is newer than the last build, since root often has no cargo.
 SOURCES = Cargo.toml Cargo.lock build.rs $(shell find src -type f)
 MODULE = $(patsubst %,target/lua/%/snowflake_native.so,$(filter 5.3 5.4,$(LUA_VERSION)))
+NGINX_MODULE = target/nginx/ngx_http_snowflake_module.so
 build = $(MAKE) $(1) || { echo "Run 'make $(1)' first, as a user who has cargo." >&2; exit 1; }
 
 target/release/snowflake: $(SOURCES)
@@ -96,19 +103,20 @@ target/release/snowflake: $(SOURCES)
 target/lua/%/snowflake_native.so: $(SOURCES)
 	+@$(call build,module-$*)
 
-install: target/release/snowflake $(MODULE)
+$(NGINX_MODULE): $(SOURCES) $(wildcard nginx-module/*.* nginx-module/src/*)
+	+@$(call build,nginx-module)
+
+install: target/release/snowflake $(MODULE) $(wildcard $(NGINX_MODULE))
 	@tools/install.sh
 
 uninstall:
 	@tools/install.sh uninstall
 
-VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-DIST = snowflake-$(VERSION)-linux-$(shell uname -m)
+dist: $(if $(TARGET),,target/release/snowflake $(MODULE))
+	tools/dist.sh $(TARGET)
 
-dist: target/release/snowflake $(MODULE)
-	mkdir -p target/dist
-	tar -czf target/dist/$(DIST).tar.gz --transform 's,^,$(DIST)/,' --owner 0 --group 0 --mode a+rX,go-w \
-		$^ target/release/libsnowflake.so lua include/snowflake.h nginx-conf tools/install.sh docs *.md LICENSE
+deb: target/release/snowflake $(NGINX_MODULE)
+	$(call with,debhelper module) tools/deb.sh
 
 # For the rockspec, which names the three folders.
 rock: $(or $(MODULE),target/release/snowflake)
@@ -116,3 +124,22 @@ rock: $(or $(MODULE),target/release/snowflake)
 	cp -R lua/. "$(LUADIR)"
 	cp $(or $(MODULE),target/release/libsnowflake.so) "$(LIBDIR)"
 	cp nginx-conf/snowflake*.conf "$(CONFDIR)"
+
+# Other platforms. Each part can run alone.
+TARGETS = x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-unknown-linux-musl aarch64-unknown-linux-musl
+platform_tests = $(call with,test $(1)) tests/rig/as-root.sh $(CARGO) test --locked --test platforms --
+
+.PHONY: deb test-platforms test-platform-debian test-platform-newest-nginx
+
+test-platforms: test-platform-debian test-platform-newest-nginx $(TARGETS:%=test-platform-%)
+
+test-platform-debian: deb
+	$(call platform_tests,debian) debian::
+
+test-platform-newest-nginx: all
+	$(call platform_tests,newest_nginx) newest_nginx::
+
+# These build with the oldest Rust that Cargo.toml names.
+test-platform-%: all
+	$(MAKE) dist TARGET=$*
+	$(call platform_tests,targets) $(subst -,_,$*)::

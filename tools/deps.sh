@@ -4,6 +4,7 @@
 #   tools/deps.sh GROUP...      groups: nginx, test, bench, lint
 #
 # Everything lands in ${DEPS:-target/deps}: bin/ has each program, and env is a file to source.
+# tools/deps-platforms.sh has the groups for other platforms.
 set -euo pipefail
 
 STYLUA=2.5.2
@@ -65,11 +66,16 @@ unpack_missing() {
     missing=()
 }
 
+# The address of the Debian archive, from the machine's own settings.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands it
+    apt_in system indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
 # Debian 12 has no Test::Nginx. The next releases do, as plain Perl that runs anywhere.
 unpack_test_nginx() {
     local mirror list=$DEPS/apt/forky.list
-    # shellcheck disable=SC2016 # apt expands it
-    mirror=$(apt_in system indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    mirror=$(debian_mirror)
     [ -n "$mirror" ] || die "no Debian mirror is configured: run 'cpanm Test::Nginx'"
     echo "deps: unpacking into $DEPS: libtest-nginx-perl"
     echo "deb $mirror forky main" > "$list"
@@ -136,17 +142,22 @@ group_debian_nginx() {
     cp -rL --remove-destination "$root"/usr/share/lua/5.1/{resty,ngx} "$root"/usr/share/luajit-2*/jit \
         "$lib/lua/5.1/cjson.so" "$DEPS/lualib"
     { search_paths 5.1 && echo "exec \"$root/usr/bin/luajit\" \"\$@\""; } | script luajit
+    { search_paths 5.1 && nginx_launcher "$root"; } | script nginx
+}
+
+# nginx_launcher ROOT [RUNNER]: prints a script that runs the nginx unpacked in ROOT, with its Lua module.
+nginx_launcher() {
     # nginx keeps only the last -g, so the caller's joins ours. The env directives outlive a binary upgrade.
-    { search_paths 5.1 && cat; } << END | script nginx
+    cat << END
 main='env LD_LIBRARY_PATH; env LUA_PATH; env LUA_CPATH;
-load_module "$root/usr/lib/nginx/modules/ndk_http_module.so";
-load_module "$root/usr/lib/nginx/modules/ngx_http_lua_module.so";'
+load_module "$1/usr/lib/nginx/modules/ndk_http_module.so";
+load_module "$1/usr/lib/nginx/modules/ngx_http_lua_module.so";'
 args=()
 while [ \$# -gt 0 ]; do
     if [ "\$1" = -g ]; then main+=" \$2" && shift; else args+=("\$1"); fi
     shift
 done
-exec "$root/usr/sbin/nginx" "\${args[@]}" -g "\${main//\$'\n'/ }"
+exec ${2:-} "$1/usr/sbin/nginx" "\${args[@]}" -g "\${main//\$'\n'/ }"
 END
 }
 
@@ -292,11 +303,15 @@ get_nginx() {
     fi
 }
 
+# shellcheck source=tools/deps-platforms.sh
+. "$tools/deps-platforms.sh"
+
 # make -j may ask for two groups at once.
 exec 9> "$DEPS/lock"
 flock 9
 for group; do
     case $group in
+        cross | debhelper | debian | newest_nginx | targets) get_for_platforms "$group" ;;
         nginx) get_nginx ;;
         lint) get lint ;;
         test | bench) get_nginx; get "$group" ;;

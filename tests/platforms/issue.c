@@ -1,0 +1,48 @@
+/* Makes a generator, and prints an ID for each byte of its input. It exits without freeing the generator.
+ *
+ *     issue foreground|daemon OPTION VALUE...
+ */
+#include <inttypes.h>
+#include <snowflake.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Waits up to a minute for a lease. */
+static SfStatus next(SfGenerator *generator, int64_t *id) {
+    SfStatus status = sf_next(generator, id);
+    for (int tries = 0; status == SF_NOT_READY && tries < 6000; tries++) {
+        usleep(10000);
+        status = sf_next(generator, id);
+    }
+    return status;
+}
+
+static int fail(SfStatus status) {
+    fprintf(stderr, "%s: %s\n", sf_code(status), sf_error());
+    return 1;
+}
+
+int main(int count, char **arguments) {
+    (void)count;
+    SfGenerator *generator;
+    int64_t id;
+    SfStatus status = sf_new((const char *const *)arguments + 2, &generator);
+    if (status != SF_OK || (status = next(generator, &id)) != SF_OK) {
+        return fail(status);
+    }
+    /* The parent leaves as daemon() does, with no exit hooks. */
+    if (strcmp(arguments[1], "daemon") == 0 && fork() != 0) {
+        _exit(0);
+    }
+    puts("ready");
+    fflush(stdout);
+
+    while (getchar() != EOF) {
+        if ((status = next(generator, &id)) != SF_OK) {
+            return fail(status);
+        }
+        printf("%" PRId64 "\n", id);
+    }
+    return 0;
+}
