@@ -3,6 +3,7 @@
 # make check    the quick tests, in under a minute
 # make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
 # make test-openresty   the specs, on the OpenResty in OPENRESTY_PREFIX or on PATH
+# make test-apisix, make test-kong   the plugins, on an installed gateway: see docs/gateways.md
 # make soak     RUNS fault runs of each scenario, for DURATION seconds from SEED, at RATE IDs a second in all
 # make install  with `make uninstall`, `make dist` and `make deb`, in docs/install.md
 # make test-platforms   the builds for other platforms, and the Debian packages; each has a test-platform-NAME
@@ -22,12 +23,14 @@ DURATION ?= 900
 SEED ?= 1
 RUNS ?= 2
 RATE ?= 1300000
+export APISIX_HOME ?= /usr/local/apisix
 # Tests of whole hosts mostly wait, so more run at once than there are processors.
 export RUST_TEST_THREADS ?= 6
 
 # $(call with,GROUP) COMMAND runs a command with a group of tools at hand.
 with = tools/deps.sh $(1) && . "$(DEPS)/env" &&
 
+.PHONY: test-apisix test-kong
 .PHONY: all modules demo run check test test-openresty soak bench lint header clean install uninstall dist rock
 
 all:
@@ -63,6 +66,10 @@ test-openresty: all
 	@test -n "$$(tools/openresty.sh)" || { echo "No OpenResty: set OPENRESTY_PREFIX, or put openresty on PATH." >&2; exit 1; }
 	$(call with,test) prove -j2 $(wildcard t/*.t t/openresty/*.t)
 
+test-apisix test-kong: test-%: all
+	@command -v $* > /dev/null || { echo "No $*: put it on PATH, with its openresty." >&2; exit 1; }
+	GATEWAY=$* tests/rig/as-root.sh $(CARGO) test --locked --test gateways -- both:: $*::
+
 # Unoptimized, the checker would take most of a processor.
 soak: all
 	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) SOAK_RUNS=$(RUNS) SOAK_RATE=$(RATE) \
@@ -78,7 +85,7 @@ header:
 lint:
 	$(CARGO) fmt --check
 	tools/layers.sh
-	$(CARGO) clippy --locked --all-targets --test platforms -- -D warnings
+	$(CARGO) clippy --locked --all-targets --test platforms --test gateways -- -D warnings
 	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
 	$(call with,lint) tools/header.sh target/header
 	diff -u include/snowflake.h target/header/include/snowflake.h

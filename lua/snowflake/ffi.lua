@@ -253,11 +253,6 @@ _M.from_float = readers(function(codec, id)
     return (C.sf_parse_float(codec[0], id, parts))
 end)
 
----What the access log shows of an ID in text: its time, node and sequence.
-_M.log_fields = reader(decode_text, function()
-    return id_time(), parts.node, parts.sequence
-end)
-
 function _M.is_int64(value)
     return istype(int64, value) or istype(uint64, value)
 end
