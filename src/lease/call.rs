@@ -55,18 +55,6 @@ pub struct Hints {
     was_full: bool,
 }
 
-impl Hints {
-    /// Takes note of how a call ended.
-    pub fn learn(&mut self, reply: &Reply) {
-        match *reply {
-            Reply::Wait { block, .. } => self.claimed = Some(block),
-            Reply::Full => *self = Self { claimed: None, was_full: true },
-            Reply::Granted { .. } => *self = Self::default(),
-            Reply::Taken(_) | Reply::Crowded | Reply::ClockOff(_) | Reply::Released => {}
-        }
-    }
-}
-
 /// A reading, with its scope and the caller's clocks at the time.
 struct Seen {
     scope: Scope,
@@ -79,7 +67,7 @@ struct Seen {
 pub struct Call {
     caller: Caller,
     purpose: Purpose,
-    was_full: bool,
+    hints: Hints,
     next: Step,
     seen: Option<Seen>,
     /// See [`View::missed`].
@@ -95,12 +83,11 @@ impl Call {
             (Purpose::Hold, None, Some(claimed)) => Scope::Around(claimed),
             (Purpose::Hold, None, None) => Scope::Pool,
         };
-        let was_full = hints.was_full;
-        Self { caller, purpose, was_full, next: Step::Read(scope), seen: None, missed: Vec::new() }
+        Self { caller, purpose, hints, next: Step::Read(scope), seen: None, missed: Vec::new() }
     }
 
     /// Runs the call to its end.
-    pub fn finish(mut self, store: &mut dyn Store, environment: &mut dyn Environment) -> Result<Reply> {
+    pub fn finish(&mut self, store: &mut dyn Store, environment: &mut dyn Environment) -> Result<Reply> {
         for _ in 0..MAX_STEPS {
             if let Some(reply) = self.advance(store, environment)? {
                 return Ok(reply);
@@ -115,16 +102,29 @@ impl Call {
         store: &mut dyn Store,
         environment: &mut dyn Environment,
     ) -> Result<Option<Reply>> {
-        self.next = match &self.next {
-            Step::Done(reply) => Step::Done(reply.clone()),
-            &Step::Read(scope) => self.read(scope, store, environment)?,
-            Step::Write { block, record, then } => match (self.write(*block, record, store)?, then) {
-                (true, Some(reply)) => Step::Done(reply.clone()),
-                (true, None) => Step::Read(self.scope_after_writing(*block)),
-                (false, _) => self.after_conflict(*block, environment),
-            },
+        self.next = match self.next.clone() {
+            Step::Read(scope) => self.read(scope, store, environment)?,
+            Step::Write { block, record, then } if self.write(block, &record, store)? => {
+                if self.caller.claims(&record) {
+                    self.hints.claimed = Some(block);
+                }
+                then.map_or(Step::Read(self.scope_after_writing(block)), Step::Done)
+            }
+            Step::Write { block, .. } => self.after_conflict(block, environment),
+            done @ Step::Done(_) => done,
         };
-        Ok(if let Step::Done(reply) = &self.next { Some(reply.clone()) } else { None })
+        let Step::Done(reply) = &self.next else { return Ok(None) };
+        match reply {
+            Reply::Granted { .. } => self.hints = Hints::default(),
+            Reply::Full => self.hints = Hints { claimed: None, was_full: true },
+            _ => {}
+        }
+        Ok(Some(reply.clone()))
+    }
+
+    /// What to give the next call, however this one has ended.
+    pub fn hints(&self) -> Hints {
+        self.hints
     }
 
     fn read(
@@ -174,7 +174,7 @@ impl Call {
             clock,
             uptime,
             missed: &self.missed,
-            was_full: self.was_full,
+            was_full: self.hints.was_full,
             random: environment.random(),
         };
         match self.purpose {

@@ -102,14 +102,15 @@ impl Holder<'_> {
         let ticket = slot.grant.ticket(os::random());
         let caller = self.config.caller(member.state.header().id.load(SeqCst), ticket.token, ticket.term());
         let began = os::uptime_ms();
-        let outcome = Call::new(caller, Purpose::Hold, self.hints).finish(&mut *self.store, &mut System);
+        let mut call = Call::new(caller, Purpose::Hold, self.hints);
+        let outcome = call.finish(&mut *self.store, &mut System);
+        self.hints = call.hints();
         if member.is_current() {
             self.apply(member, ticket, &outcome);
             if let Some(ms) = self.delay_after(&outcome, os::uptime_ms() - began, slot) {
                 slot.due.store(os::uptime_ms() + ms, SeqCst);
             }
-            if let Ok(reply) = &outcome {
-                self.hints.learn(reply);
+            if outcome.is_ok() {
                 self.role = Role::after_success(slot);
             }
         }

@@ -58,13 +58,14 @@ impl Pool {
         call.advance(&mut self.store, &mut clocks).unwrap()
     }
 
-    fn finish(&mut self, mut call: Call, offset: i64) -> Reply {
-        (0..100).find_map(|_| self.advance(&mut call, offset)).expect("an end to the call")
+    fn finish(&mut self, call: &mut Call, offset: i64) -> Reply {
+        (0..100).find_map(|_| self.advance(call, offset)).expect("an end to the call")
     }
 
     fn call(&mut self, host: &mut Host) -> Reply {
-        let reply = self.finish(Call::new(host.caller.clone(), Purpose::Hold, host.hints), host.offset);
-        host.hints.learn(&reply);
+        let mut call = Call::new(host.caller.clone(), Purpose::Hold, host.hints);
+        let reply = self.finish(&mut call, host.offset);
+        host.hints = call.hints();
         match reply {
             Reply::Granted { term, .. } => host.caller.term = Some(term),
             Reply::Taken(_) => host.caller.term = None,
@@ -96,7 +97,7 @@ impl Pool {
 
     fn release(&mut self, host: &Host, used: u64) {
         let purpose = Purpose::Release { block: host.caller.own_block().unwrap(), used };
-        assert_eq!(self.finish(Call::new(host.caller.clone(), purpose, host.hints), 0), Reply::Released);
+        assert_eq!(self.finish(&mut Call::new(host.caller.clone(), purpose, host.hints), 0), Reply::Released);
     }
 
     fn record(&self, machine: u64) -> &Record {
@@ -406,6 +407,6 @@ fn a_write_that_was_prepared_before_an_overlapping_block_was_taken_fails() {
         let mut coarse = pool.host("coarse", (2, 2));
         coarse.caller.worker_bits = 1;
         pool.obtain(&mut coarse);
-        assert!(matches!(pool.finish(call, 0), Reply::Taken(_) | Reply::Full));
+        assert!(matches!(pool.finish(&mut call, 0), Reply::Taken(_) | Reply::Full));
     }
 }

@@ -183,6 +183,7 @@ impl World {
         self.store.clock = self.time.saturating_add_signed(self.store_offset);
         let mut clocks = Clocks { true_time: self.time, offset: host.offset, random: &mut self.random };
         let reply = if request_is_lost { None } else { call.advance(&mut self.store, &mut clocks).unwrap() };
+        host.hints = call.hints();
         if request_is_lost || reply_is_lost || reply.is_some() {
             host.call = None;
             if host.stopping && self.random.bool() {
@@ -198,7 +199,6 @@ impl World {
 
     fn heed(&mut self, index: usize, reply: Reply) {
         let (host, now) = (&mut self.hosts[index], self.time);
-        host.hints.learn(&reply);
         match reply {
             Reply::Granted { term, after } => {
                 assert!(after < term.until, "a term that ends before it starts");

@@ -24,7 +24,7 @@ pub use view::{Caller, MAX_SKEW_MS, QUIET_RENEWALS, RENEWALS_PER_TERM, View};
 const TRIES_PER_READING: usize = 3;
 
 /// What a host does next.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Step {
     Read(Scope),
     /// Replace the block's record if it is unchanged. If that works the call ends with `then`, or else goes
