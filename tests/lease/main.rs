@@ -10,6 +10,7 @@ mod hand_set;
 mod kubernetes;
 mod lifetime;
 mod outages;
+mod upgrade;
 
 use rig::nginx::Nginx;
 use rig::redis::Redis;
