@@ -1,11 +1,13 @@
 //! APISIX in standalone mode, and what is particular to its plugin.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::gateway::{Gateway, WORKERS};
+use crate::rig::checker::node;
 use crate::rig::system::require_root;
 use crate::rig::{assert_has, run, wait_for, wait_until, write};
 use crate::upstream::saw;
@@ -101,7 +103,7 @@ fn the_privileged_agent_makes_ids_and_no_files_of_its_own() {
     let id: u64 = wait_for("the agent's ID", || {
         gateway.error_log().split("agent made ").skip(1).find_map(|rest| rest.split(',').next()?.parse().ok())
     });
-    assert_eq!(crate::rig::checker::node(id), 3 * 32);
+    assert_eq!(node(id), 3 * 32);
     let folders = ["/dev/shm", "/var/tmp"].map(|folder| gateway.system.path(folder));
     let files: Vec<_> = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap().flatten()).collect();
     assert!(!files.is_empty());
@@ -130,6 +132,22 @@ fn later_plugins_see_the_id_and_not_what_apisix_cached_of_the_client() {
     for name in ["X-Request-Id", "X-Header", "X-Variable"] {
         assert_eq!(saw(&response, name), [id], "{name}");
     }
+}
+
+#[test]
+fn ids_go_on_increasing_when_apisix_reloads_its_plugins() {
+    let route = r#"
+  - uri: /reload
+    upstream_id: app
+    plugins: { serverless-post-function: { functions: ["return function() require('apisix.plugin').load() end"] } }"#;
+    let gateway = start(Gateway::new(), "machine_id: 0", &["serverless-post-function"], route);
+    let mut last_of_node = HashMap::new();
+    for path in ["/", "/reload", "/"].repeat(10) {
+        let id: u64 = gateway.get(path, &[]).header("X-Request-Id").parse().unwrap();
+        assert!(last_of_node.insert(node(id), id) < Some(id));
+    }
+    assert!(gateway.error_log().matches("load(): new plugins").count() > 10);
+    assert!(!gateway.error_log().contains("[error]"), "{}", gateway.error_log());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::gateway::{Gateway, WORKERS};
 use crate::rig::checker::node;
-use crate::rig::{assert_has, signal, wait_until};
+use crate::rig::{assert_has, read, signal, wait_until};
 use crate::upstream::{ITS_OWN_ID, saw};
 use crate::{apisix, kong};
 
@@ -109,7 +109,7 @@ fn each_worker_is_a_node_of_the_machine_and_no_id_repeats_through_a_reload() {
     assert_eq!(nodes, (0..WORKERS).map(|worker| 3 * 32 + worker).collect());
 
     let master = gateway.master().unwrap();
-    let children = || crate::rig::read(format!("/proc/{master}/task/{master}/children"));
+    let children = || read(format!("/proc/{master}/task/{master}/children"));
     let old = children();
     signal(master, libc::SIGHUP);
     wait_until("the old workers to end", || {
