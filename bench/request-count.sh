@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Sourced by the benchmarks that count a request's instructions. Unlike a time, a count is the same on a busy
-# machine.
+# Sourced by the benchmarks that count a request's instructions. A count does not depend on the machine's load.
+# Between runs, malloc and the JIT's choices move it by a few hundred, and in APISIX by a few thousand.
 
 WARM_UP=${WARM_UP:-2000}
 COUNTED=${COUNTED:-5000}
