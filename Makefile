@@ -1,4 +1,5 @@
 # make          the library and the command, in target/release
+# make nginx-module   the native module, in target/nginx, for Debian's nginx or the tree in NGINX_SOURCE
 # make demo     a gateway on loopback, its request IDs and its log; `make run` keeps it up
 # make check    the quick tests, in under a minute
 # make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
@@ -30,8 +31,8 @@ export RUST_TEST_THREADS ?= 6
 # $(call with,GROUP) COMMAND runs a command with a group of tools at hand.
 with = tools/deps.sh $(1) && . "$(DEPS)/env" &&
 
-.PHONY: test-apisix test-kong
-.PHONY: all modules demo run check test test-openresty soak bench lint header clean install uninstall dist rock
+.PHONY: all modules nginx-module demo run check test test-openresty test-apisix test-kong soak bench lint header
+.PHONY: clean install uninstall dist rock
 
 all:
 	$(CARGO) build --release --locked
@@ -44,6 +45,21 @@ module-%:
 	$(CARGO) build --release --locked --lib --no-default-features --features kubernetes,redis,lua$(subst .,,$*) \
 		--target-dir target/lua
 	install -D target/lua/release/libsnowflake.so target/lua/$*/snowflake_native.so
+
+# The native module shares that folder, as it needs the same dependencies.
+export NGINX_SOURCE
+nginx_source = $(abspath $(or $(NGINX_SOURCE),$(DEPS)/nginx-source))
+module_cargo = $(call with,module) NGINX_SOURCE_DIR="$(nginx_source)" with-libclang $(CARGO) $(1) \
+	--release --locked --package ngx-snowflake-module --target-dir target/lua
+
+nginx-module:
+	@test -z "$(NGINX_SOURCE)" || test -f "$(nginx_source)/objs/ngx_auto_config.h" || \
+		{ echo "NGINX_SOURCE must be a source tree of nginx in which configure has run." >&2; exit 1; }
+	$(call module_cargo,build)
+	mkdir -p target/nginx
+	$(CC) -shared -fPIC -o target/nginx/ngx_http_snowflake_module.so nginx-module/modules.c \
+		target/lua/release/libngx_http_snowflake_module.a $$(grep -v '^#' nginx-module/link-flags)
+	sed -n 's/^#define NGINX_VERSION *"\(.*\)"/\1/p' "$(nginx_source)/src/core/nginx.h" > target/nginx/nginx-version
 
 .NOTPARALLEL:
 
@@ -58,7 +74,7 @@ check: all modules
 	$(call with,test) $(CARGO) test --locked --test product -- lua:: version::
 	$(call with,test) prove -j2 t/phases.t t/setup.t t/workers.t t/request.t
 
-test: all modules
+test: all modules nginx-module
 	$(call with,test) tests/rig/as-root.sh $(CARGO) test --locked --no-fail-fast
 	$(call with,test) prove -j2 t
 
@@ -71,29 +87,30 @@ test-apisix test-kong: test-%: all
 	GATEWAY=$* tests/rig/as-root.sh $(CARGO) test --locked --test gateways -- both:: $*::
 
 # Unoptimized, the checker would take most of a processor.
-soak: all
+soak: all nginx-module
 	$(call with,test) SOAK_SECONDS=$(DURATION) SOAK_SEED=$(SEED) SOAK_RUNS=$(RUNS) SOAK_RATE=$(RATE) \
 		tests/rig/as-root.sh $(CARGO) test --locked --test faults \
 		--config profile.dev.package.ngx-snowflake.opt-level=2 -- --nocapture
 
-bench: all modules
+bench: all modules nginx-module
 	@$(call with,bench) bench/run.sh
 
 header:
 	$(call with,lint) tools/header.sh .
 
 lint:
-	$(CARGO) fmt --check
+	$(CARGO) fmt --all --check
 	tools/layers.sh
 	$(CARGO) clippy --locked --all-targets --test platforms --test gateways -- -D warnings
 	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
+	$(call module_cargo,clippy) -- -D warnings
 	$(call with,lint) tools/header.sh target/header
 	diff -u include/snowflake.h target/header/include/snowflake.h
 	diff -u lua/snowflake/cdef.lua target/header/lua/snowflake/cdef.lua
 	$(call with,lint) stylua --check $$(git ls-files '*.lua')
 	$(call with,lint) luacheck -q $$(git ls-files '*.lua')
 	$(call with,lint) lua-language-server --check lua --configpath="$(CURDIR)/.luarc.json" --checklevel=Warning --logpath=target/luals
-	$(call with,lint) shellcheck -x .ci/run $$(git ls-files '*.sh')
+	$(call with,lint) shellcheck -x .ci/run nginx-module/config nginx-module/config.make $$(git ls-files '*.sh')
 
 clean:
 	$(CARGO) clean

@@ -189,6 +189,24 @@ impl LogFields {
     pub fn from_text(codec: &Codec, text: &[u8]) -> Self {
         codec.read(text).map(|id| Self::new(codec, id)).unwrap_or_default()
     }
+
+    /// When the ID was made.
+    #[inline]
+    pub fn time(&self) -> &[u8] {
+        &self.time[..self.time_length.into()]
+    }
+
+    /// The node that made it, in decimal.
+    #[inline]
+    pub fn node(&self) -> &[u8] {
+        &self.node[..self.node_length.into()]
+    }
+
+    /// Its place in its tick, in decimal.
+    #[inline]
+    pub fn sequence(&self) -> &[u8] {
+        &self.sequence[..self.sequence_length.into()]
+    }
 }
 
 /// [`time::format`], with the last answer kept: on a busy server most requests share their millisecond.
@@ -318,10 +336,7 @@ mod tests {
     fn the_log_shows_the_parts_of_our_ids_alone() {
         let shown = |id: &str| {
             let fields = LogFields::from_text(&Codec::DEFAULT, id.as_bytes());
-            let time = &fields.time[..fields.time_length.into()];
-            let node = &fields.node[..fields.node_length.into()];
-            let sequence = &fields.sequence[..fields.sequence_length.into()];
-            String::from_utf8([time, node, sequence].join(&b' ')).unwrap()
+            String::from_utf8([fields.time(), fields.node(), fields.sequence()].join(&b' ')).unwrap()
         };
         let id = |ms: u64, node: u64, sequence: u64| (ms << 22 | node << 12 | sequence).to_string();
         assert_eq!(shown(&id(1, 1023, 4095)), "2020-01-01T00:00:00.001Z 1023 4095");

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Gets the tools that this machine lacks, without root and without touching the system.
 #
-#   tools/deps.sh GROUP...      groups: nginx, test, bench, lint
+#   tools/deps.sh GROUP...      groups: nginx, test, bench, lint, module
 #
 # Everything lands in ${DEPS:-target/deps}: bin/ has each program, and env is a file to source.
 # tools/deps-platforms.sh has the groups for other platforms.
@@ -19,7 +19,7 @@ die() {
     exit 1
 }
 
-[ $# -gt 0 ] || die "name a group: nginx, test, bench or lint"
+[ $# -gt 0 ] || die "name a group: nginx, test, bench, lint or module"
 tools=$(cd "$(dirname "$0")" && pwd)
 DEPS=${DEPS:-$tools/../target/deps}
 mkdir -p "$DEPS"/{bin,root,lualib}
@@ -142,6 +142,7 @@ group_debian_nginx() {
     cp -rL --remove-destination "$root"/usr/share/lua/5.1/{resty,ngx} "$root"/usr/share/luajit-2*/jit \
         "$lib/lua/5.1/cjson.so" "$DEPS/lualib"
     { search_paths 5.1 && echo "exec \"$root/usr/bin/luajit\" \"\$@\""; } | script luajit
+    { search_paths "" && echo "exec \"$root/usr/sbin/nginx\" \"\$@\""; } | script nginx-without-lua
     { search_paths 5.1 && nginx_launcher "$root"; } | script nginx
 }
 
@@ -269,6 +270,42 @@ group_lint() {
     fi
 }
 
+# Rust's bindings to nginx are made from its headers, by libclang. `with-libclang COMMAND` lets a build find it.
+group_libclang() {
+    local found
+    found=$(find /usr/lib{,64,/llvm*/lib,/"$arch"} -maxdepth 1 -name 'libclang[.-]*so*' ! -name 'libclang-cpp*' \
+        2> /dev/null || true)
+    [ -n "$found" ] || missing+=(libclang1)
+    unpack_missing
+    {
+        [ -n "$found" ] || { search_paths "" && echo "export LIBCLANG_PATH=\"$lib\""; }
+        # Without the rest of clang, headers such as stddef.h have to be the C compiler's.
+        echo "export BINDGEN_EXTRA_CLANG_ARGS=\"-idirafter $(cc -print-file-name=include)\""
+        echo "export C_INCLUDE_PATH=\"$root/usr/include\""
+        echo 'exec "$@"'
+    } | script with-libclang
+}
+
+# The headers of Debian's nginx, configured in nginx-source/.
+group_nginx_source() {
+    local source=/usr/share/nginx/src
+    cc -E -DPCRE2_CODE_UNIT_WIDTH=8 -include pcre2.h - < /dev/null &> /dev/null || missing+=(libpcre2-dev)
+    unpack_missing
+    if [ ! -d $source ]; then
+        command -v apt-get > /dev/null || die "set NGINX_SOURCE to the configured source tree of your nginx"
+        echo "deps: unpacking into $DEPS: nginx-dev"
+        [ -n "${updated:-}" ] || apt_update system
+        # Alone, since what it depends on serves only to make Debian packages.
+        (cd "$DEPS/apt" && apt_in system download nginx-dev && dpkg -x nginx-dev_*.deb "$root" && rm nginx-dev_*.deb)
+        source=$root$source
+    fi
+    rm -rf "$DEPS/nginx-source"
+    cp -r "$source" "$DEPS/nginx-source"
+    # Under --with-compat, no other option but PCRE changes what a module sees.
+    (cd "$DEPS/nginx-source" && CPATH=$root/usr/include LIBRARY_PATH=$lib \
+        ./configure --with-compat --without-http_gzip_module > configure.log)
+}
+
 write_env() {
     local perl
     perl=$(find "$root"/usr/share/perl{5,/*} "$lib"/perl{5,}/* -maxdepth 0 -printf '%p:' 2> /dev/null || true)
@@ -314,7 +351,9 @@ for group; do
         cross | debhelper | debian | newest_nginx | targets) get_for_platforms "$group" ;;
         nginx) get_nginx ;;
         lint) get lint ;;
-        test | bench) get_nginx; get "$group" ;;
-        *) die "unknown group '$group': use nginx, test, bench or lint" ;;
+        module) get libclang; [ -n "${NGINX_SOURCE:-}" ] || get nginx_source ;;
+        # The native module is built for Debian's nginx, unless NGINX_SOURCE names another.
+        test | bench) get_nginx; [ -n "${NGINX_SOURCE:-}" ] || get debian_nginx; get "$group" ;;
+        *) die "unknown group '$group': use nginx, test, bench, lint or module" ;;
     esac
 done
