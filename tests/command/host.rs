@@ -58,6 +58,6 @@ fn reset_needs_force_and_keeps_to_its_layout() {
     assert_eq!((ran.out.matches("would reset").count(), files()), (2, before));
 
     let ran = shell(&dir, "snowflake reset --runtime-dir . --force --layout twitter");
-    assert_eq!((ran.code, ran.out.lines().count(), files()), (0, 1, before / 2));
-    assert!(!shell(&dir, "ls").out.contains("1288834974657"));
+    assert_eq!((ran.code, ran.out.lines().count(), files()), (0, 1, before - 1));
+    assert!(!shell(&dir, "ls *.mark").out.contains("1288834974657"));
 }

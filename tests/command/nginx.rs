@@ -97,10 +97,10 @@ fn reset_cures_a_corrected_clock_with_no_restart() {
 }
 
 #[test]
-fn next_warns_when_the_workers_are_another_user() {
+fn next_needs_no_option_on_a_node_that_no_worker_has() {
     let mut gateway = example("");
     gateway.start();
     gateway.get("/id", &[]);
     let ran = attempt(&mut snowflake(&gateway, "next --node 9 --runtime-dir state --state-dir false"));
-    assert_eq!((ran.code, ran.err.contains("counters of its own")), (Some(0), is_root()), "{ran:?}");
+    assert_eq!((ran.code, ran.out.lines().count(), ran.err.as_str()), (Some(0), 1, ""), "{ran:?}");
 }
