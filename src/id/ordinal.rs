@@ -6,22 +6,32 @@ use crate::error::{Result, error, quote};
 /// 3 for `gateway-3`. Refuses names whose last number other hosts may share.
 pub fn ordinal(host_name: &str) -> Result<u32> {
     let name = str::from_utf8(unwrap(host_name.as_bytes())).unwrap_or(host_name);
-    let words: Vec<_> = name.split('.').next().unwrap_or(name).split('-').collect();
-    let is_number = |word: &&&str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
-    let numbers = words.iter().rev().take_while(is_number).count();
-    let last = words[words.len() - 1];
-    let reason = match last.parse() {
-        _ if numbers >= 4 || numbers == words.len() => "looks like an address",
-        // Deployments and DaemonSets end a pod's name with five random characters, at times all digits.
-        _ if last.len() >= 5 && words.len() > 1 && numbers > 0 => {
-            "ends in a random suffix, as a Deployment's pods do"
-        }
-        Ok(ordinal) if numbers > 0 => return Ok(ordinal),
-        _ => "does not end in a dash and a number",
+    let refuse = |reason: &str| {
+        error!(
+            InvalidArgument,
+            "host name {} has no ordinal: it {reason}. Use a StatefulSet, set machine_id by hand, or lease one \
+             from kubernetes or redis",
+            quote(name)
+        )
     };
-    Err(error!(
-        InvalidArgument,
-        "host name {} has no ordinal: it {reason}. Use a StatefulSet, or set machine_id by hand, or lease one with kubernetes = true",
-        quote(name)
-    ))
+    let (without_domain, _) = name.split_once('.').unwrap_or((name, ""));
+    let words: Vec<&str> = without_domain.split('-').collect();
+    let numbers_at_end = words.iter().rev().take_while(|word| is_number(word)).count();
+    let last_word = words[words.len() - 1];
+
+    if numbers_at_end >= 4 || numbers_at_end == words.len() {
+        return Err(refuse("looks like an address"));
+    }
+    // Deployments and DaemonSets end a pod's name with five random characters, at times all digits.
+    if numbers_at_end > 0 && last_word.len() >= 5 {
+        return Err(refuse("ends in a random suffix, as a Deployment's pods do"));
+    }
+    match last_word.parse() {
+        Ok(ordinal) if numbers_at_end > 0 => Ok(ordinal),
+        _ => Err(refuse("does not end in a dash and a number")),
+    }
+}
+
+fn is_number(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -8,7 +8,8 @@ use crate::rig::checker::{Follower, node};
 use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
 use crate::rig::replicated::{Cluster, OneAddress, Replicated, Sentinels};
-use crate::rig::{assert_has, read, wait_for, wait_until};
+use crate::rig::system::ROOT;
+use crate::rig::{assert_has, now_ms, read, run, wait_for, wait_until};
 use crate::{await_renewal, side_by_side};
 
 fn holder(option: &str) -> Nginx {
@@ -142,7 +143,12 @@ fn the_manuals_sentinel_block_runs_and_url_carries_the_masters_login() {
     let page = read("docs/redis.md");
     let block = page.lines().find(|line| line.contains("sentinels = {")).unwrap();
     let option = block.trim().trim_end_matches(',').replace("redis://s1:26379", &store.sentinels[0].url());
-    holder(&option.replace("redis://s2:26379", &store.sentinels[1].url()));
+    let nginx = holder(&option.replace("redis://s2:26379", &store.sentinels[1].url()));
+    let status = format!("status --json --sentinels {} --master ids", store.sentinels[2].url());
+    assert_has(
+        &run(&mut nginx.snowflake(ROOT, &status)),
+        &format!("\"machine_id\":{}", node(nginx.await_id())),
+    );
 
     store.master().order(&["ACL", "SETUSER", "gateway", "on", ">secret", "~*", "+@all"]);
     // The host in the URL is not used, and no resolver would send a label of more than 63 bytes anywhere.
@@ -169,10 +175,10 @@ fn a_cluster_needs_no_option_while_the_pool_moves_and_the_named_node_dies() {
     source.order(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &target_id]);
     source.order(&["MIGRATE", "127.0.0.1", &target.port.to_string(), "snowflake:default", "0", "60000"]);
     let await_term_end = |after: u64| {
-        let end = || crate::rig::now_ms() + nginx.stats()["lease"]["remaining_ms"].as_u64().unwrap();
+        let end = || now_ms() + nginx.stats()["lease"]["remaining_ms"].as_u64().unwrap();
         wait_for("a renewal", || Some(end()).filter(|&end| end > after))
     };
-    let moved_at = crate::rig::now_ms();
+    let moved_at = now_ms();
     await_term_end(moved_at + 601_500);
     for node in [target, source] {
         node.order(&["CLUSTER", "SETSLOT", &slot, "NODE", &target_id]);

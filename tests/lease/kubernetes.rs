@@ -1,6 +1,7 @@
 //! Leases from a real kube-apiserver, with the manifest's service account and role.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
@@ -13,7 +14,7 @@ use crate::rig::checker::{Follower, node, unix_ms};
 use crate::rig::kubernetes::{ACCOUNT, Kubernetes, MANIFEST, leases};
 use crate::rig::nginx::Nginx;
 use crate::rig::system::{ROOT, System};
-use crate::rig::{assert_has, attempt, now_ms, read, run, wait_for, wait_until, write};
+use crate::rig::{TOP, assert_has, attempt, now_ms, read, run, scratch, wait_for, wait_until, write};
 use crate::{await_registration, side_by_side};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -74,7 +75,7 @@ impl Namespace {
         if is_mounted {
             let script = r#"umask 022; mkdir -p "$1"; chmod 755 "$1"/../../..; cp "$0"/* "$1""#;
             let (files, folder) = (self.server.pod_files(self.name), system.path(SERVICE_ACCOUNT));
-            run(std::process::Command::new("sh").args(["-ec", script]).arg(files).arg(folder));
+            run(Command::new("sh").args(["-ec", script]).arg(files).arg(folder));
         }
         system.into()
     }
@@ -243,13 +244,46 @@ fn whatever_is_missing_is_named_with_its_cure() {
         assert!(!said.contains("s3cr") && !said.contains(&good_token), "{said}");
     });
 
-    let mut nginx = Nginx::new(&format!("redis = 'redis://127.0.0.1:1', {}", namespace.option("")));
-    assert_has(&nginx.try_launch().unwrap_err(), "redis and kubernetes cannot be used together");
+    let mut nginx = Nginx::new("");
     nginx.system = namespace.pod(false);
     let ran = attempt(
         &mut nginx.snowflake(ROOT, &format!("status --kubernetes --kubernetes-url {}", server.url())),
     );
     assert!(ran.code == Some(1) && ran.err.contains("automountServiceAccountToken"), "{ran:?}");
+}
+
+#[test]
+fn true_and_any_table_turn_it_on_and_false_turns_it_off() {
+    // These fail while the options are read, so no request is made.
+    for (value, refusal) in
+        [("true", "used together"), ("{}", "used together"), ("'yes'", "one of true, false")]
+    {
+        let mut nginx = Nginx::new(&format!("redis = 'redis://127.0.0.1:1', kubernetes = {value}"));
+        assert_has(&nginx.try_launch().unwrap_err(), refusal);
+    }
+    assert_has(&Nginx::new("kubernetes = false").try_launch().unwrap_err(), "machine_id is not set");
+}
+
+#[test]
+fn a_c_program_leases_and_releases_at_exit() {
+    let (namespace, dir) = (Namespace::new("c"), scratch());
+    let source = r#"#include <snowflake.h>
+        int main(int count, const char **arguments) {
+            const char *options[] = {"kubernetes.url", arguments[count - 1], "kubernetes.range.lo", "9",
+                                     "kubernetes.range.hi", "9", 0};
+            SfGenerator *generator;
+            int64_t id;
+            if (sf_new(options, &generator) != SF_OK) { return 1; }
+            for (int tries = 0; tries < 600 && sf_next(generator, &id) != SF_OK; tries++) { usleep(100000); }
+            return sf_next(generator, &id);
+        }"#;
+    write(&dir.path().join("program.c"), format!("#include <unistd.h>\n{source}"));
+    let library = format!("{TOP}/target/release");
+    let flags = [format!("-I{TOP}/include"), format!("-L{library}"), format!("-Wl,-rpath,{library}")];
+    run(Command::new("cc").args(["program.c", "-lsnowflake"]).args(flags).current_dir(dir.path()));
+    run(namespace.pod(true).command(dir.path().join("a.out")).arg(namespace.server.url()));
+    let record = namespace.record(9);
+    assert!(record["name"] == snowflake::os::host_name() && record["token"].is_null(), "{record}");
 }
 
 #[test]

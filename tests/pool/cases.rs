@@ -3,107 +3,14 @@
 use std::collections::BTreeSet;
 
 use snowflake::lease::call::{Call, Hints, Purpose};
-use snowflake::lease::record::{Block, Record};
-use snowflake::lease::rules::{Caller, Reply};
-use snowflake::lease::store::Traits;
+use snowflake::lease::rules::Reply;
 use snowflake::protocol::Term;
 
-use crate::memory::{Clocks, DURABLE, FORGETFUL, Memory, Records, START, newcomer};
+use crate::memory::{DURABLE, FORGETFUL, Records, START, newcomer};
+use crate::pool::Pool;
 
 const HOUR: i64 = 3_600_000;
 const ONLY_5: (u64, u64) = (5, 5);
-
-struct Host {
-    caller: Caller,
-    hints: Hints,
-    /// How far its clock is ahead.
-    offset: i64,
-}
-
-struct Pool {
-    kind: Traits,
-    store: Memory,
-    time: u64,
-    /// How far the store's clock is ahead.
-    offset: i64,
-    random: fastrand::Rng,
-}
-
-impl Pool {
-    fn new(kind: Traits) -> Self {
-        Self { kind, store: Memory::default(), time: START, offset: 0, random: fastrand::Rng::with_seed(1) }
-    }
-
-    fn host(&self, name: &str, range: (u64, u64)) -> Host {
-        Host { caller: newcomer(name, range, self.kind), hints: Hints::default(), offset: 0 }
-    }
-
-    fn hand_set(&self, name: &str, machine: u64, worker_bits: u32) -> Host {
-        let mut host = self.host(name, (machine, machine));
-        (host.caller.by_hand, host.caller.worker_bits) = (true, worker_bits);
-        host
-    }
-
-    /// A host that has got its machine ID.
-    fn holder(&mut self, name: &str, range: (u64, u64)) -> Host {
-        let mut host = self.host(name, range);
-        self.obtain(&mut host);
-        host
-    }
-
-    /// One read or write.
-    fn advance(&mut self, call: &mut Call, offset: i64) -> Option<Reply> {
-        self.store.clock = self.time.saturating_add_signed(self.offset);
-        let mut clocks = Clocks { true_time: self.time, offset, random: &mut self.random };
-        call.advance(&mut self.store, &mut clocks).unwrap()
-    }
-
-    fn finish(&mut self, call: &mut Call, offset: i64) -> Reply {
-        (0..100).find_map(|_| self.advance(call, offset)).expect("an end to the call")
-    }
-
-    fn call(&mut self, host: &mut Host) -> Reply {
-        let mut call = Call::new(host.caller.clone(), Purpose::Hold, host.hints);
-        let reply = self.finish(&mut call, host.offset);
-        host.hints = call.hints();
-        match reply {
-            Reply::Granted { term, .. } => host.caller.term = Some(term),
-            Reply::Taken(_) => host.caller.term = None,
-            _ => {}
-        }
-        reply
-    }
-
-    /// Calls and waits until there is a grant. Returns the machine ID, and the start and end of the term.
-    #[track_caller]
-    fn obtain(&mut self, host: &mut Host) -> (u64, u64, u64) {
-        for _ in 0..10 {
-            match self.call(host) {
-                Reply::Wait { ms, .. } => self.time += ms,
-                Reply::Granted { term, after } => return (term.machine, after, term.until),
-                other => panic!("{} got {other:?}", host.caller.name),
-            }
-        }
-        panic!("{} waits for ever", host.caller.name);
-    }
-
-    #[track_caller]
-    fn obtain_at_once(&mut self, host: &mut Host) -> (u64, u64, u64) {
-        let began = self.time;
-        let grant = self.obtain(host);
-        assert_eq!(self.time, began, "{} had to wait", host.caller.name);
-        grant
-    }
-
-    fn release(&mut self, host: &Host, used: u64) {
-        let purpose = Purpose::Release { block: host.caller.own_block().unwrap(), used };
-        assert_eq!(self.finish(&mut Call::new(host.caller.clone(), purpose, host.hints), 0), Reply::Released);
-    }
-
-    fn record(&self, machine: u64) -> &Record {
-        &self.store.records[&Block { machine, worker_bits: 0 }]
-    }
-}
 
 fn taken_by(name: &str) -> Reply {
     Reply::Taken(name.into())
