@@ -70,7 +70,7 @@ run: all
 	@$(call with,nginx) tools/demo.sh run
 
 check: all modules
-	$(call with,test) $(CARGO) test --locked --lib --bins --test core
+	$(call with,test) $(CARGO) test --locked --lib --bins --test loom --test pool
 	$(call with,test) $(CARGO) test --locked --test product -- lua:: version::
 	$(call with,test) prove -j2 t/phases.t t/setup.t t/workers.t t/request.t
 
@@ -93,7 +93,7 @@ soak: all nginx-module
 		--config profile.dev.package.ngx-snowflake.opt-level=2 -- --nocapture
 
 bench: all modules nginx-module
-	@$(call with,bench) bench/run.sh
+	@bench/run.sh
 
 header:
 	$(call with,lint) tools/header.sh .
@@ -104,6 +104,7 @@ lint:
 	$(CARGO) clippy --locked --all-targets --test platforms --test gateways -- -D warnings
 	$(CARGO) clippy --locked --no-default-features --features cli,lua54 -- -D warnings
 	$(call module_cargo,clippy) -- -D warnings
+	$(call with,lint) cargo-deny --locked --workspace check --hide-inclusion-graph bans licenses sources
 	$(call with,lint) tools/header.sh target/header
 	diff -u include/snowflake.h target/header/include/snowflake.h
 	diff -u lua/snowflake/cdef.lua target/header/lua/snowflake/cdef.lua

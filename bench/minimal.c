@@ -1,22 +1,34 @@
-/* The least that a Lua C module can do to make an ID: read the clock, print the number, push the string. */
+/* A Lua C module that does nothing but make an ID: it reads the clock, writes the digits two at a time and
+ * pushes the string. It shares no counter, and so repeats IDs at a reload. */
 #include <lua.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/time.h>
 
+static char pairs[100][2];
+
 static int next_id(lua_State *state) {
-    static long long last, sequence;
+    static unsigned long long last, sequence;
     struct timeval now;
-    char text[24];
+    char text[20], *start = text + sizeof text;
 
     gettimeofday(&now, NULL);
-    long long ms = now.tv_sec * 1000LL + now.tv_usec / 1000 - 1577836800000;
+    unsigned long long ms = now.tv_sec * 1000ULL + now.tv_usec / 1000 - 1577836800000;
     sequence = ms == last ? (sequence + 1) & 4095 : 0;
     last = ms;
-    lua_pushlstring(state, text, (size_t)snprintf(text, sizeof text, "%lld", ms << 22 | 1 << 12 | sequence));
+    for (unsigned long long rest = ms << 22 | 1 << 12 | sequence; rest > 0; rest /= 100) {
+        start -= 2;
+        memcpy(start, pairs[rest % 100], 2);
+    }
+    start += *start == '0';
+    lua_pushlstring(state, start, (size_t)(text + sizeof text - start));
     return 1;
 }
 
 int luaopen_minimal(lua_State *state) {
+    for (int number = 0; number < 100; number++) {
+        pairs[number][0] = (char)('0' + number / 10);
+        pairs[number][1] = (char)('0' + number % 10);
+    }
     lua_pushcfunction(state, next_id);
     return 1;
 }

@@ -4,6 +4,12 @@
 #   bench/run.sh [PART...]      parts: library, leases, request, logs
 set -euo pipefail
 
+# Fetch the tools here, so that each part also runs without make.
+tools=$(dirname "$0")/../tools
+"$tools/deps.sh" bench >&2
+# shellcheck disable=SC1091 # tools/deps.sh writes it
+. "${DEPS:-$tools/../target/deps}/env"
+
 [ $# -gt 0 ] || set -- library leases request logs
 for part; do
     echo "bench: $part" >&2

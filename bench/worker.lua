@@ -131,6 +131,12 @@ function bench.calls()
         "the Lua string alone",
         bare_string
     )
+    local api7_path = package.searchpath("api7_snowflake", package.cpath)
+    if api7_path then
+        local api7 = assert(package.loadlib(api7_path, "luaopen_snowflake"))()
+        api7.init(1, 1)
+        race("`next_id` in a worker", nil, snowflake.next_id, "api7-snowflake", api7.next_id)
+    end
     ngx.say(bench.started)
     batch_from_rest()
     sustained()
@@ -168,6 +174,12 @@ function bench.calls()
     jit.on()
 end
 
+-- One of many clients that together ask for far more than the node has.
+function bench.batch()
+    local ids = bench.small:next_ids(1000)
+    return ngx.exit(ids and 204 or 503)
+end
+
 function bench.start()
     local options = with_dirs { machine_id = 0 }
     local began = wall_ns()
@@ -179,6 +191,7 @@ function bench.start()
     local row = "`init`: the first after a boot, and a later one\t%.0f ms, %.1f ms\n"
         .. "Resident memory that loading and `init` add to a worker, shared pages included\t%d KiB"
     bench.started = row:format((cold - began) / 1e6, (wall_ns() - cold) / 1e6, kib)
+    bench.small = assert(snowflake.new(with_dirs { machine_id = 0, layout = "js53" }))
 end
 
 return bench

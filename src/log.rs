@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Mutex, OnceLock};
 
-/// nginx's numbers.
+/// How grave a line is, in nginx's numbers.
 #[derive(Clone, Copy, Debug)]
 pub enum Level {
     Error = 4,
@@ -15,6 +15,7 @@ type Line = (Level, String);
 
 static QUEUE: OnceLock<(SyncSender<Line>, Mutex<Receiver<Line>>)> = OnceLock::new();
 
+/// Logs one line. It never waits: if too many are waiting to be taken, it is dropped.
 pub(crate) fn write(level: Level, message: &str) {
     // Names and paths come from users and from Redis, and must not start a line of their own.
     let line = (level, format!("snowflake: {}", message.replace(char::is_control, " ")));
@@ -41,6 +42,7 @@ pub fn take() -> Option<Line> {
     receiver.try_lock().ok()?.try_recv().ok()
 }
 
+/// Whether an adapter takes the lines, which means that we run in a server.
 pub(crate) fn is_collected() -> bool {
     QUEUE.get().is_some()
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use crate::error::{Result, ensure, error, quote};
 use crate::id::text::unwrap;
 
+/// Names and values, as the user gave them.
 #[derive(Clone, Default)]
 pub struct Options(Vec<(String, String)>);
 
@@ -49,6 +50,7 @@ impl Options {
         str::from_utf8(unwrap(value.as_bytes())).ok().filter(|value| !value.is_empty())
     }
 
+    /// A whole number within `bounds`.
     pub fn number(&self, name: &str, bounds: RangeInclusive<u64>) -> Result<Option<u64>> {
         let (low, high) = (bounds.start(), bounds.end());
         let read = |text: &str| {
@@ -75,6 +77,7 @@ impl Options {
         self.text(name).map(read).transpose()
     }
 
+    /// `true` or `false`.
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.choice(name, &[("true", true), ("false", false)])
     }

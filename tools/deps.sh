@@ -10,6 +10,7 @@ set -euo pipefail
 STYLUA=2.5.2
 LUA_LANGUAGE_SERVER=3.17.1
 CBINDGEN=0.29.2
+CARGO_DENY=0.19.0
 POSTGRESQL=17
 NODEJS=22
 KUBERNETES=1.34.3
@@ -260,6 +261,7 @@ group_lint() {
     program luacheck "lua-check lua5.1" 5.1 "\"$root/usr/bin/lua5.1\" \"$root/usr/bin/luacheck\""
     unpack_missing
     from_conda stylua $STYLUA
+    from_conda cargo-deny $CARGO_DENY
     from_conda lua-language-server $LUA_LANGUAGE_SERVER
     # Another version writes another header, so only this one will do.
     if [ "$(cbindgen --version 2> /dev/null)" = "cbindgen $CBINDGEN" ]; then

@@ -91,10 +91,9 @@ function _M.create(options, node_id)
     if not list then
         return nil, message, code
     end
-    local handle, codec_or_message
-    handle, codec_or_message, code = native.create(list)
+    local handle, codec_or_message, fault = native.create(list)
     if not handle then
-        return nil, codec_or_message, code
+        return nil, codec_or_message, fault
     end
     return new_object { handle = handle, codec = codec_or_message, now = options.now }
 end

@@ -59,9 +59,9 @@ end
 ---The user and group of nginx's `user` directive, as numbers. Nil if nginx is not root.
 ---@return string?
 function _M.configured_user()
-    local ffi = require "ffi"
+    local ffi, module = require "ffi", core.sf_ngx_core_module
     -- The two lie just before the working directory, whose place the table of directives gives.
-    local module = core.sf_ngx_core_module
+    ---@type any
     local command = module.commands
     while command.name_length > 0 and ffi.string(command.name, command.name_length) ~= "working_directory" do
         command = command + 1

@@ -139,3 +139,40 @@ impl Generator {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::error::Status;
+    use crate::id::samples::{NOW, clock_moves, config};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn ids_increase_under_any_clock(spread in any::<bool>(), want in 1..20usize, moves in clock_moves()) {
+            let spread = spread.to_string();
+            let options = [
+                ("node_id", "5"), ("now", "injected"), ("layout.sequence_bits", "3"), ("max_borrow_ms", "2"),
+                ("max_rollback_ms", "100"), ("spread_sequence", &spread),
+            ];
+            let generator = Generator::new(&options.into_iter().collect()).unwrap();
+            let (mut now, mut last, mut ids) = (NOW as i64, -1, vec![0; want]);
+            for change in moves {
+                now += change;
+                let mut call = Call::new(want as u64);
+                call.can_yield = true;
+                match generator.take(&mut call, &mut ids, Some(now as f64)) {
+                    Ok(made) => for &id in &ids[..made] {
+                        let parts = generator.codec().layout.split(id as u64);
+                        prop_assert!(id > last && parts.node == 5 && parts.unix_ms >= now);
+                        last = id;
+                    },
+                    Err(error) => prop_assert!([Status::ClockBackwards, Status::NotReady].contains(&error.status)),
+                }
+            }
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub struct Header {
     pub version: AtomicU64,
     /// See [`os::boot`]. A file from an earlier boot may have lost its last writes.
     pub boot: AtomicU64,
-    /// Random: tells this file, and so this host, from any other.
+    /// Random: tells this file from any other.
     pub id: AtomicU64,
     /// The `id` of the file that took over after this one was deleted, or 0.
     pub successor: AtomicU64,
@@ -40,6 +40,8 @@ pub struct Header {
     pub reset_until: AtomicU64,
     /// The uptime since which a write of the mark has been due, or 0.
     pub mark_due_since: AtomicU64,
+    /// The [`Self::host_id`] of the deleted file that this one directly follows, or 0.
+    pub inherited_host_id: AtomicU64,
 }
 
 const _: () = {
@@ -76,6 +78,14 @@ impl Header {
     /// Where a node's counter starts in the file. For the number of nodes, it is the file's size.
     pub fn counter_offset(node: usize) -> usize {
         size_of::<Self>() + node * size_of::<Counter>()
+    }
+
+    /// Tells this host from any other, to a lease store. It outlasts a deletion, as the counters do.
+    pub fn host_id(&self) -> u64 {
+        match self.inherited_host_id.load(SeqCst) {
+            0 => self.id.load(SeqCst),
+            inherited => inherited,
+        }
     }
 
     /// False if the file has been voided or overwritten.

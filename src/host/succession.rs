@@ -49,6 +49,7 @@ fn take_over(old: &State, new: &State) -> bool {
         old_counter.hand_over(counter);
     }
     header.bounds.continue_from(&old_header.bounds);
+    header.inherited_host_id.store(old_header.host_id(), SeqCst);
     header.leases.inherit(&old_header.leases);
     let (old_mark, mark) = (&old_header.mark, &header.mark);
     mark.known_for_every_node.fetch_max(old_mark.known_for_every_node.load(SeqCst), SeqCst);

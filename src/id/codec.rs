@@ -169,3 +169,51 @@ mod tests {
         assert!(message("12e4").contains("expected decimal"));
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::id::samples::{NOW, config, layouts, numbers};
+
+    #[test]
+    fn published_ids_decode_as_their_publishers_say() {
+        let rows: Vec<Vec<_>> = include_str!("../../tests/vectors.tsv")
+            .lines()
+            .skip(2)
+            .map(|row| row.split('\t').collect())
+            .collect();
+        assert_eq!(rows.len(), 6);
+        for row in rows {
+            let codec = Codec::DEFAULT
+                .with(&[("layout", row[0]), ("format", row[1])].into_iter().collect(), NOW)
+                .unwrap();
+            let id = codec.parse(row[2].as_bytes()).unwrap();
+            let parts = codec.layout.split(id);
+            assert_eq!((&*codec.text(id), &*time::format(parts.unix_ms as u64)), (row[2], row[3]));
+            assert!(row[4].is_empty() || row[4] == parts.node.to_string(), "{row:?}");
+            assert!(row[5].is_empty() || row[5] == parts.sequence.to_string(), "{row:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn fields_join_and_split_and_the_range_of_a_time_holds_its_ids(layout in layouts(), bits in numbers()) {
+            let codec = Codec::new(layout, Format::Decimal);
+            let id = bits % (layout.ids_of(layout.max_tick()).1 + 1);
+            let parts = layout.split(id);
+            let text = time::format(parts.unix_ms as u64);
+            prop_assert_eq!(time::parse("time", &text), Ok(parts.unix_ms));
+            let (lowest, highest) = codec.range(&text, &parts.unix_ms.to_string()).unwrap();
+            prop_assert!((lowest..=highest).contains(&id) && layout.tick_of(lowest) == layout.tick_of(highest));
+            let node = (parts.datacenter.max(0) << layout.machine_bits | parts.machine) << layout.worker_bits | parts.worker;
+            prop_assert_eq!(node, parts.node);
+            if layout.check_can_issue().is_ok() {
+                prop_assert_eq!(layout.join(layout.tick_of(id), node as u64, parts.sequence as u64), id);
+            }
+        }
+    }
+}

@@ -5,6 +5,8 @@ mod codec;
 mod description;
 mod layout;
 mod ordinal;
+#[cfg(test)]
+pub(crate) mod samples;
 mod space;
 pub mod step;
 pub mod text;

@@ -21,6 +21,7 @@ pub struct Position {
     pub clock: u64,
 }
 
+/// What a node does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Issue in `tick`, and remember `clock`.
@@ -31,6 +32,7 @@ pub enum Step {
     Refuse { behind: u64 },
 }
 
+/// The next step of a node that stands at `last`, when the clock shows the tick `now`.
 pub fn step(last: Position, now: u64, policy: Policy) -> Step {
     let Some(lead) = last.tick.checked_sub(now) else {
         return Step::Issue { tick: now, clock: now };
@@ -58,7 +60,43 @@ pub fn step(last: Position, now: u64, policy: Policy) -> Step {
 /// hash of the tick, so that no other modulus falls into step with a periodic caller.
 pub fn spread(previous_id: u64, tick: u64, max_sequence: u64) -> u64 {
     const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+    const LOW_BITS: u64 = 0b1111;
     let mixed = tick.wrapping_mul(ODD);
-    let hash = (mixed ^ mixed >> 32).wrapping_mul(ODD) >> 32;
-    (hash & !15 | previous_id.wrapping_add(1) & 15) & max_sequence >> 1
+    let hash = (mixed ^ (mixed >> 32)).wrapping_mul(ODD) >> 32;
+    let start = (hash & !LOW_BITS) | (previous_id.wrapping_add(1) & LOW_BITS);
+    start & (max_sequence / 2)
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::id::samples::{clock_moves, config};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn the_step_keeps_the_time_table(borrow in 0..4u64, rollback in 0..100u64, moves in clock_moves()) {
+            let mut now = 1_000_000u64;
+            let mut last = Position { tick: 0, spent: false, clock: 0 };
+            // How far the clock has gone back in all, and a tick for each step.
+            let mut debt = 0;
+            for change in moves {
+                now = now.wrapping_add_signed(change);
+                debt += if change < 0 { change.unsigned_abs() + 1 } else { 0 };
+                match step(last, now, Policy { borrow, rollback }) {
+                    Step::Issue { tick, clock } => {
+                        prop_assert!(tick >= now && (tick > last.tick || tick == last.tick && !last.spent));
+                        prop_assert!(tick - now <= borrow + debt && tick - now <= borrow.max(rollback) + 1);
+                        // Two IDs a tick.
+                        last = Position { tick, spent: tick == last.tick, clock };
+                    }
+                    Step::Wait => prop_assert!(last.spent && last.tick >= now + borrow),
+                    Step::Refuse { behind } => prop_assert!(debt > 0 && behind > rollback && behind == last.tick - now),
+                }
+            }
+        }
+    }
 }

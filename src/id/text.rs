@@ -32,8 +32,10 @@ const VALUES: [u8; 256] = {
     values
 };
 
+/// How an ID is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// Up to 19 digits.
     Decimal,
     /// 16 characters, lower case.
     Hex,
@@ -42,6 +44,7 @@ pub enum Format {
 }
 
 impl Format {
+    /// Each format with its name in the `format` option.
     pub const NAMED: [(&str, Self); 3] =
         [("decimal", Self::Decimal), ("hex", Self::Hex), ("base32", Self::Base32)];
 
@@ -98,6 +101,7 @@ pub struct Text {
     /// The ID in `bytes` without its last two symbols, and its format.
     stem: u64,
     length: usize,
+    /// The last ID that was written, at the start.
     pub bytes: [u8; 20],
 }
 
@@ -105,18 +109,14 @@ impl Text {
     /// As [`Format::write`]. In a burst, most IDs differ from the one before in their last two symbols alone.
     #[inline]
     pub fn write(&mut self, format: Format, id: u64) -> usize {
-        let split = |radix: u64, case: u8| {
-            let (stem, rest) = (id / (radix * radix), id % (radix * radix));
-            (
-                stem << 2 | format as u64,
-                [rest / radix, rest % radix].map(|value| SYMBOLS[value as usize] | case),
-            )
-        };
+        // Constants, so that each division compiles to a multiplication or a shift.
         let (stem, symbols) = match format {
-            Format::Decimal => split(10, 0),
-            Format::Hex => split(16, LOWER),
-            Format::Base32 => split(32, 0),
+            Format::Decimal => split_last_two::<10>(id, 0),
+            Format::Hex => split_last_two::<16>(id, LOWER),
+            Format::Base32 => split_last_two::<32>(id, 0),
         };
+        // One buffer serves generators of every format, so the format is part of the stem.
+        let stem = (stem << 2) | format as u64;
         match self.bytes.get_mut(..self.length).and_then(|text| text.last_chunk_mut()) {
             // Below 100, decimals differ in length.
             Some(tail) if stem == self.stem && stem != 0 => *tail = symbols,
@@ -126,6 +126,14 @@ impl Text {
     }
 }
 
+/// `id` without its last two symbols, and those two.
+#[inline]
+fn split_last_two<const RADIX: u64>(id: u64, case: u8) -> (u64, [u8; 2]) {
+    let (stem, rest) = (id / (RADIX * RADIX), id % (RADIX * RADIX));
+    (stem, [rest / RADIX, rest % RADIX].map(|value| SYMBOLS[value as usize] | case))
+}
+
+/// Fills `out` with `id`, at `bits` a symbol, and returns its length.
 #[inline]
 fn write_symbols(id: u64, bits: usize, case: u8, out: &mut [u8]) -> usize {
     for (place, byte) in out.iter_mut().rev().enumerate() {
@@ -139,5 +147,48 @@ pub fn unwrap(text: &[u8]) -> &[u8] {
     match text.trim_ascii() {
         [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner.trim_ascii(),
         text => text,
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::id::samples::{config, formats, numbers};
+    use crate::id::{Codec, Layout};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn text_reads_back_and_sorts_as_the_number(format in formats(), a in numbers(), b in numbers()) {
+            let codec = Codec::new(Layout::DEFAULT, format);
+            let text = codec.text(a);
+            for typed in [text.clone(), text.to_lowercase(), text.to_uppercase(), format!(" \"{text}\"\r\n")] {
+                prop_assert_eq!(codec.parse(typed.as_bytes()), Ok(a));
+            }
+            match format {
+                Format::Decimal => prop_assert_eq!(&text, &a.to_string()),
+                Format::Hex => prop_assert_eq!(&text, &format!("{a:016x}")),
+                Format::Base32 => prop_assert_eq!(text.cmp(&codec.text(b)), a.cmp(&b)),
+            }
+        }
+
+        #[test]
+        fn a_burst_is_written_as_single_ids_are(first in numbers(), formats in prop::collection::vec(formats(), 1..4)) {
+            let mut text = Text::default();
+            for (id, format) in (first..first + 400).zip(formats.iter().flat_map(|&format| [format; 3]).cycle()) {
+                let length = text.write(format, id);
+                prop_assert_eq!(&text.bytes[..length], Codec::new(Layout::DEFAULT, format).text(id).into_bytes());
+            }
+        }
+
+        #[test]
+        fn decimal_text_is_an_id_only_if_the_standard_library_agrees(text in "[0-9]{0,21}|[0-9]{0,10}[ -~][0-9]{0,10}") {
+            let digits = text.len() <= 20 && text.bytes().all(|byte| byte.is_ascii_digit());
+            let expected = text.parse::<i64>().ok().filter(|_| digits).map(|id| id as u64);
+            prop_assert_eq!(Codec::DEFAULT.read(text.as_bytes()), expected);
+        }
     }
 }
