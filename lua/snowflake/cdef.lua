@@ -22,7 +22,6 @@ enum {
 }; typedef int SfAbi;
 typedef struct SfCodec SfCodec;
 typedef struct SfGenerator SfGenerator;
-typedef struct SfTraits SfTraits;
 typedef struct {
   int64_t id;
   int64_t unix_ms;
