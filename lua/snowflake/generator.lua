@@ -93,7 +93,9 @@ function _M.create(options, node_id)
     end
     local handle, codec_or_message, fault = native.create(list)
     if not handle then
-        return nil, codec_or_message, fault
+        return nil,
+            codec_or_message, --[[@as string]]
+            fault
     end
     return new_object { handle = handle, codec = codec_or_message, now = options.now }
 end

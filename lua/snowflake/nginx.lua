@@ -59,9 +59,10 @@ end
 ---The user and group of nginx's `user` directive, as numbers. Nil if nginx is not root.
 ---@return string?
 function _M.configured_user()
-    local ffi, module = require "ffi", core.sf_ngx_core_module
+    local ffi = require "ffi"
     -- The two lie just before the working directory, whose place the table of directives gives.
     ---@type any
+    local module = core.sf_ngx_core_module
     local command = module.commands
     while command.name_length > 0 and ffi.string(command.name, command.name_length) ~= "working_directory" do
         command = command + 1
