@@ -61,7 +61,7 @@ impl Debian {
     /// Runs the manual's block that has `apt VERB`.
     fn apt(&self, verb: &str) {
         let page = read("docs/install.md");
-        let line = find(&page, &format!(r"^(sudo apt {verb} .*snowflake.*)"));
+        let line = find(&page, &format!(r"^(sudo apt {verb} .*)"));
         self.run(&format!("{line} --yes"));
     }
 

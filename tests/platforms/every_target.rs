@@ -9,7 +9,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use crate::rig::checker::{node, unix_ms};
 use crate::rig::redis::Redis;
 use crate::rig::system::{NOBODY, require_root, uid};
-use crate::rig::{assert_has, attempt, now_ms, run};
+use crate::rig::tls::make_certificates;
+use crate::rig::{assert_has, attempt, free_port, now_ms, run};
 use crate::tarball::{Program, Tarball};
 use crate::text::{assert_matches, find_all, matches};
 
@@ -117,10 +118,16 @@ pub fn root_can_keep_its_files_as_a_user_that_it_names(tarball: &Tarball) {
 }
 
 fn lease_and_exit(tarball: &Tarball, mode: &str) {
-    let redis = Redis::started();
-    // A name, which the library's thread must look up.
-    let url = format!("redis://localhost:{}", redis.port);
-    let options = ["redis.url", &url, "redis.range.lo", "700", "redis.range.hi", "700"];
+    let port = free_port();
+    let mut redis = Redis::with_arguments(&format!(
+        "--tls-port {port} --tls-cert-file server.pem --tls-key-file server.key --tls-auth-clients no"
+    ));
+    make_certificates(&redis.path(""), "DNS:localhost");
+    redis.start();
+
+    // The library's thread must look the name up, and TLS has code of its own for each processor.
+    let (url, ca) = (format!("rediss://localhost:{port}"), redis.path("ca.pem").display().to_string());
+    let options = ["redis.url", &url, "redis.ca_file", &ca, "redis.range.lo", "700", "redis.range.hi", "700"];
     let issuer = Issuer::start(&tarball.compile(ISSUE_C), mode, &options);
     let held = redis.entry(700);
 
@@ -134,6 +141,7 @@ pub fn a_lease_from_a_named_host_is_given_back_at_exit(tarball: &Tarball) {
     lease_and_exit(tarball, "foreground");
 }
 
+/// Not for qemu, which lacks the `MADV_DONTFORK` by which the library tells that the parent has gone.
 pub fn a_forked_child_gives_back_the_lease_that_it_inherited(tarball: &Tarball) {
     lease_and_exit(tarball, "daemon");
 }

@@ -18,6 +18,17 @@ static SfStatus next(SfGenerator *generator, int64_t *id) {
     return status;
 }
 
+/* Returns in a child, once the parent has left without running its exit hooks. */
+static void become_a_daemon(void) {
+    pid_t parent = getpid();
+    if (fork() != 0) {
+        _exit(0);
+    }
+    while (getppid() == parent) {
+        usleep(1000);
+    }
+}
+
 static int fail(SfStatus status) {
     fprintf(stderr, "%s: %s\n", sf_code(status), sf_error());
     return 1;
@@ -31,9 +42,8 @@ int main(int count, char **arguments) {
     if (status != SF_OK || (status = next(generator, &id)) != SF_OK) {
         return fail(status);
     }
-    /* The parent leaves as daemon() does, with no exit hooks. */
-    if (strcmp(arguments[1], "daemon") == 0 && fork() != 0) {
-        _exit(0);
+    if (strcmp(arguments[1], "daemon") == 0) {
+        become_a_daemon();
     }
     puts("ready");
     fflush(stdout);

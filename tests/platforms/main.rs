@@ -15,7 +15,7 @@ mod luajit;
 mod newest_nginx;
 mod tarball;
 
-/// Makes a module of tests for a target. Each is a function that takes the target's unpacked tarball.
+/// Makes a module of tests for a target: those that all targets have, and any that follow its name.
 macro_rules! test_target {
     ($target:ident: $name:literal $(, $module:ident::$test:ident)*) => {
         mod $target {
@@ -28,14 +28,14 @@ macro_rules! test_target {
                 every_target::processes_of_one_node_repeat_nothing,
                 every_target::a_node_is_refused_while_another_runtime_dir_serves_it,
                 every_target::root_can_keep_its_files_as_a_user_that_it_names,
-                every_target::a_lease_from_a_named_host_is_given_back_at_exit,
-                every_target::a_forked_child_gives_back_the_lease_that_it_inherited
+                every_target::a_lease_from_a_named_host_is_given_back_at_exit
                 $(, $module::$test)*
             }
         }
     };
 }
 
+/// Makes a test of each function, which gets the target's unpacked tarball.
 macro_rules! tests {
     ($name:literal $(, $module:ident::$test:ident)*) => {
         $(
@@ -47,8 +47,11 @@ macro_rules! tests {
     };
 }
 
-test_target!(x86_64_unknown_linux_gnu: "x86_64-unknown-linux-gnu");
+test_target!(x86_64_unknown_linux_gnu: "x86_64-unknown-linux-gnu",
+    every_target::a_forked_child_gives_back_the_lease_that_it_inherited
+);
 test_target!(x86_64_unknown_linux_musl: "x86_64-unknown-linux-musl",
+    every_target::a_forked_child_gives_back_the_lease_that_it_inherited,
     busybox::busybox_alone_installs_and_removes_it
 );
 test_target!(aarch64_unknown_linux_gnu: "aarch64-unknown-linux-gnu",
