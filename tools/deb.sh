@@ -3,16 +3,13 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+if [ -n "${NGINX_SOURCE:-}" ]; then
+    echo "The packages are for Debian's own nginx: unset NGINX_SOURCE." >&2
+    exit 1
+fi
+
 # Debian's nginx provides a virtual package for each version of its module interface, such as nginx-abi-1.22.1-7.
 abi=$(sed -n 's/^nginx:abi=//p' "$DEPS/nginx-source/debian/libnginx-mod.abisubstvars")
-built_for=$(cat target/nginx/nginx-version)
-case $abi in
-    "nginx-abi-$built_for"-*) ;;
-    *)
-        echo "The module is built for nginx $built_for, but Debian has $abi. Run 'make nginx-module' again." >&2
-        exit 1
-        ;;
-esac
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT

@@ -21,7 +21,7 @@ pub const SYSTEM_FOLDERS: &str = "/usr/local/bin /usr/local/include /usr/local/l
 
 /// Variables of the tests' own that would steer an install.
 const STEERING: &str =
-    "^(PREFIX|DESTDIR|OPENRESTY_PREFIX|LUA.*|MAKE.*|MFLAGS|CARGO_TARGET_DIR|GIT_.*|XDG_.*)$";
+    "^(PREFIX|DESTDIR|LIBDIR|TARGET|OPENRESTY_PREFIX|LUA.*|MAKE.*|MFLAGS|CARGO_TARGET_DIR|GIT_.*|XDG_.*)$";
 
 pub struct Machine {
     /// Holds `home`, and the programs of `bin`.
@@ -70,10 +70,10 @@ impl Machine {
         machine
     }
 
-    /// Gives `~/src` what `make all module-5.4` leaves.
+    /// Gives `~/src` what `make all modules` leaves.
     pub fn built(self) -> Self {
         let files =
-            "target/release/libsnowflake.so target/release/snowflake target/lua/5.4/snowflake_native.so";
+            "target/release/libsnowflake.so target/release/snowflake target/lua/5.?/snowflake_native.so";
         copy_from_checkout(&format!(r#"cp --parents {files} "$0""#), &self.home("src"));
         self
     }
@@ -143,6 +143,8 @@ impl Machine {
     pub fn start_nginx(&self, conf: &str) -> Nginx {
         let mut nginx = Nginx::with_conf(conf);
         nginx.unstage();
+        // The example gateway reads it.
+        nginx.env.push(("MACHINE_ID", "0".into()));
         nginx.system = self.system.clone();
         nginx.start();
         nginx

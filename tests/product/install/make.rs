@@ -6,7 +6,7 @@ use super::checks::ask_four_workers;
 use super::documented;
 use super::machine::{Machine, SYSTEM_FOLDERS};
 use crate::rig::nginx::is_alive;
-use crate::rig::{TOP, signal, wait_until};
+use crate::rig::{TOP, assert_has, signal, wait_until};
 use crate::text::{assert_matches, find_all, replace};
 
 /// The indented lines that an install prints for the user to copy.
@@ -64,13 +64,16 @@ fn upgrade_under_nginx(machine: &Machine, lines: &str) {
     assert_eq!(ask_four_workers(&gateway).pids, workers.pids);
 }
 
-#[test]
-fn lua_5_4_installs_for_one_user_or_for_all_and_is_removed_alone() {
+fn install_for_one_user_then_for_all_and_remove(version: &str) {
+    let lua = &format!("lua{version}");
     let machine = Machine::without_cargo().built();
-    let [for_one, for_all] = documented("Lua 5.3 and 5.4");
-    machine.assert_lua_works("lua5.4", &advice(&machine.run(&format!("cd src\n{for_one}"))));
-    for file in [".local/share/lua/5.4/snowflake.lua", ".local/lib/lua/5.4/snowflake_native.so"] {
-        assert!(machine.home(file).is_file(), "{file}");
+    let [for_one, for_all] = documented("Lua 5.3 and 5.4").map(|block| block.replace("5.4", version));
+    machine.assert_lua_works(lua, &advice(&machine.run(&format!("cd src\n{for_one}"))));
+    for file in [
+        format!(".local/share/lua/{version}/snowflake.lua"),
+        format!(".local/lib/lua/{version}/snowflake_native.so"),
+    ] {
+        assert!(machine.home(&file).is_file(), "{file}");
     }
     machine.assert_c_works("export PKG_CONFIG_PATH=~/.local/lib/pkgconfig");
     // A PREFIX keeps the install out of the system.
@@ -79,10 +82,65 @@ fn lua_5_4_installs_for_one_user_or_for_all_and_is_removed_alone() {
 
     // The copy is built already, and has no cargo.
     machine.run(&format!("cd src\n{}", replace(&for_all, r"\Amake .*", "")));
-    machine.assert_lua_works("lua5.4", "");
-    let lines = advice(&machine.run("cd src; make install; make uninstall LUA_VERSION=5.4"));
-    assert!(!machine.files(SYSTEM_FOLDERS).contains("/5.4/"));
+    machine.assert_lua_works(lua, "");
+    let lines = advice(&machine.run(&format!("cd src; make install; make uninstall LUA_VERSION={version}")));
+    assert!(!machine.files(SYSTEM_FOLDERS).contains(&format!("/{version}/")));
     machine.assert_nginx_works(&lines);
+}
+
+#[test]
+fn lua_5_3_installs_for_one_user_or_for_all_and_is_removed_alone() {
+    install_for_one_user_then_for_all_and_remove("5.3");
+}
+
+#[test]
+fn lua_5_4_installs_for_one_user_or_for_all_and_is_removed_alone() {
+    install_for_one_user_then_for_all_and_remove("5.4");
+}
+
+#[test]
+fn the_files_of_another_version_go_and_those_of_others_stay() {
+    let machine = Machine::without_cargo().built();
+    let add = |files: &str| machine.run(&format!("cd /usr/local/share; touch {files}"));
+    machine.run("cd src; make install");
+    add("lua/5.1/other.lua snowflake/mine.conf");
+    let installed = machine.files(SYSTEM_FOLDERS);
+
+    let outdated = "lua/5.1/snowflake/outdated.lua snowflake/snowflake-outdated.conf";
+    add(outdated);
+    machine.run("cd src; make install");
+    assert_eq!(machine.files(SYSTEM_FOLDERS), installed);
+
+    add(outdated);
+    machine.run("cd src; make uninstall");
+    let left = machine.files(SYSTEM_FOLDERS);
+    assert_eq!(left, "/usr/local/share/lua/5.1/other.lua\n/usr/local/share/snowflake/mine.conf\n");
+}
+
+#[test]
+fn the_native_module_is_installed_if_it_has_been_built() {
+    let machine = Machine::without_cargo().built();
+    let installed = "/usr/local/lib/nginx/modules/ngx_http_snowflake_module.so";
+    assert!(!machine.run("cd src; make install").contains(installed));
+
+    machine.run("cd src; mkdir target/nginx; echo built > target/nginx/ngx_http_snowflake_module.so");
+    assert_has(&machine.run("cd src; make install"), installed);
+    assert_eq!(machine.run(&format!("cat {installed}")), "built\n");
+
+    let outdated = machine.attempt("cd src; touch -d 2020-01-01 target/nginx/*; make install");
+    assert_has(&outdated.out, "Run 'make nginx-module'");
+
+    machine.run("cd src; rm -r target/nginx; make uninstall");
+    assert_eq!(machine.files(SYSTEM_FOLDERS), "");
+}
+
+#[test]
+fn on_musl_the_users_rustflags_do_not_lose_the_shared_library() {
+    let machine = Machine::without_cargo();
+    machine.add_program("cargo", r#"echo "flags: $RUSTFLAGS""#);
+    // Any file stands for musl's loader.
+    let printed = machine.run("cd src; RUSTFLAGS=-g make CARGO=cargo MUSL_LOADER=/bin/sh");
+    assert_has(&printed, "flags: -g -C target-feature=-crt-static\n");
 }
 
 #[test]
@@ -90,6 +148,7 @@ fn the_lua_files_go_where_the_variables_say_and_are_removed_from_there() {
     let machine = Machine::without_cargo().built();
     for (variables, folder) in [
         ("PREFIX='~/my prefix/'", "my prefix/share/lua/5.1"),
+        ("PREFIX=../p LIBDIR=../p/./lib64", "p/share/lua/5.1"),
         ("PREFIX=../p LUA_LIB_DIR=../lua OPENRESTY_PREFIX=../unused", "lua"),
         ("PREFIX=$HOME/p OPENRESTY_PREFIX=$HOME/openresty", "openresty/site/lualib"),
     ] {
@@ -127,7 +186,7 @@ fn a_tarball_installs_and_uninstalls_with_no_build_tools() {
     for tool in ["cargo", "make", "cc"] {
         image.add_program(tool, "exit 127");
     }
-    let [pack, unpack] = documented("Without cargo");
+    let [pack, unpack] = documented("Tarballs");
     builder.run(&format!(
         "cd src; export LUA_VERSION=5.4\n{pack}cp target/dist/* '{}'",
         image.home("").display()
@@ -151,7 +210,12 @@ fn a_refusal_names_the_cause_and_installs_nothing() {
         ("make install PREFIX='../a;b'", "PREFIX cannot hold"),
         ("make install LUA_LIB_DIR=/dev/null/lua", "cannot write /dev/null/lua/.*nothing was installed"),
         ("tools/install.sh PREFIX=/opt", "settings go in the environment"),
-        ("LUA_VERSION=5.3 tools/install.sh", "snowflake_native.so is missing"),
+        ("rm -r target/lua; LUA_VERSION=5.3 tools/install.sh", "snowflake_native.so is missing"),
+        ("make dist TARGET=arm64", "TARGET is 'arm64'. Use one of: .*aarch64-unknown-linux-musl"),
+        (
+            r"printf '\177ELF\0' > target/release/snowflake; make install",
+            "does not run here.*-unknown-linux-",
+        ),
         ("touch src/lib.rs; sudo make install", "Run 'make all' first"),
     ] {
         let ran = machine.attempt(&format!("cd src; {command}"));

@@ -1,6 +1,7 @@
 //! Every way to install, by the shell blocks of docs/install.md.
 
 mod checks;
+mod docker;
 mod machine;
 mod make;
 mod packages;
@@ -14,7 +15,7 @@ const SECTIONS: [&str; 7] = [
     "From source",
     "Lua 5.3 and 5.4",
     "Upgrading and removing",
-    "Without cargo",
+    "Tarballs",
     "LuaRocks",
     "The command alone",
     "C",
