@@ -128,8 +128,9 @@ target/release/snowflake: $(SOURCES)
 target/lua/%/snowflake_native.so: $(SOURCES)
 	+@$(call build,module-$*)
 
-$(NGINX_MODULE): $(SOURCES) $(wildcard nginx-module/*.* nginx-module/src/*)
-	+@$(call build,nginx-module)
+# Only the user knows which nginx it was built for.
+$(NGINX_MODULE): $(SOURCES) $(shell find nginx-module -type f)
+	@echo "$@ is out of date. Run 'make nginx-module' again, or remove it." >&2; exit 1
 
 install: target/release/snowflake $(MODULE) $(wildcard $(NGINX_MODULE))
 	@tools/install.sh
@@ -140,8 +141,8 @@ uninstall:
 dist: $(if $(TARGET),,target/release/snowflake $(MODULE))
 	tools/dist.sh $(TARGET)
 
-deb: target/release/snowflake $(NGINX_MODULE)
-	$(call with,debhelper module) tools/deb.sh
+deb: all nginx-module
+	$(call with,debhelper) tools/deb.sh
 
 # For the rockspec, which names the three folders.
 rock: $(or $(MODULE),target/release/snowflake)
