@@ -55,6 +55,8 @@ impl Progress {
 /// The thread's body.
 pub fn run(host: &HostHandle, task: &Task) {
     host.keeper_progress.thread_id.store(rustix::thread::gettid().as_raw_nonzero().get(), SeqCst);
+    // A fork or a panic may have come in the middle of a step.
+    host.keeper_progress.overdue_at.store(0, SeqCst);
     let mut keeper = Keeper::new(host);
     loop {
         keeper.turn();
