@@ -7,7 +7,7 @@ use ngx::core::NGX_CONF_ERROR;
 use ngx::ffi::{
     NGX_CONF_1MORE, NGX_CONF_NOARGS, NGX_CONF_TAKE1, NGX_HTTP_LOC_CONF, NGX_HTTP_MAIN_CONF,
     NGX_HTTP_MAIN_CONF_OFFSET, NGX_HTTP_SRV_CONF, NGX_LOG_EMERG, ngx_command_t, ngx_conf_t,
-    ngx_http_handler_pt, ngx_str_t,
+    ngx_http_core_srv_conf_t, ngx_http_handler_pt, ngx_str_t,
 };
 use ngx::http::{HttpModuleLocationConf, HttpModuleMainConf, HttpModuleServerConf, NgxHttpCoreModule};
 use ngx::{ngx_conf_log_error, ngx_log_error};
@@ -25,9 +25,6 @@ const DEFAULT_HEADER: &[u8] = b"X-Request-Id";
 pub struct MainConfig {
     /// Those of the `snowflake` directive. Without that directive, the module does nothing.
     pub options: Option<Options>,
-    /// Whether any block has `snowflake_request_id on`.
-    pub tags_requests: bool,
-    pub indexes: Indexes,
     /// The first directive that needs a generator, with its file and line.
     first_use: Option<String>,
 }
@@ -39,7 +36,9 @@ pub struct ServerConfig {
     pub is_on: bool,
     /// `snowflake_header`.
     pub header: HeaderName,
-    /// What this very block says. The fields above are filled from these once the configuration is read.
+    /// The same in every server, where a request reaches them soonest.
+    pub indexes: Indexes,
+    /// What this very block says. The first two fields are filled from these once the configuration is read.
     given_is_on: Option<bool>,
     given_header: Option<&'static [u8]>,
 }
@@ -107,6 +106,14 @@ fn server_config(cf: &ngx_conf_t) -> &'static mut ServerConfig {
     Module::server_conf_mut(cf).expect("each block has settings for each module")
 }
 
+/// nginx's own settings and ours, for each server of an http block that has been read.
+pub fn servers(cf: &ngx_conf_t) -> Vec<(&'static ngx_http_core_srv_conf_t, &'static mut ServerConfig)> {
+    let Some(http) = NgxHttpCoreModule::main_conf(cf) else { return Vec::new() };
+    // SAFETY: it is an array of pointers to the servers' settings.
+    let servers: &[&ngx_http_core_srv_conf_t] = unsafe { http.servers.as_slice() };
+    servers.iter().filter_map(|&server| Some((server, Module::server_conf_mut(server)?))).collect()
+}
+
 fn set_once<T>(setting: &mut Option<T>, value: T) -> Result<(), String> {
     match setting.replace(value) {
         None => Ok(()),
@@ -135,7 +142,6 @@ fn set_request_id(cf: &mut ngx_conf_t, arguments: &[&[u8]]) -> Result<(), String
     };
     if is_on {
         note_use(cf, "snowflake_request_id");
-        main_config(cf).tags_requests = true;
     }
     set_once(&mut server_config(cf).given_is_on, is_on)
 }

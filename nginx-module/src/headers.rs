@@ -66,12 +66,20 @@ impl<'r> Headers<'r> {
     /// The headers of each part.
     #[inline]
     fn parts(self) -> impl Iterator<Item = &'r mut [ngx_table_elt_t]> {
-        // SAFETY: the promise of `new`. No caller keeps a header beyond its own turn.
-        unsafe {
-            let parts = iter::successors(Some((*self.list).part), |part| part.next.as_ref().copied());
-            let filled = parts.filter(|part| part.nelts > 0);
-            filled.map(|part| slice::from_raw_parts_mut(part.elts.cast(), part.nelts))
-        }
+        // SAFETY: the promise of `new`.
+        let mut next = unsafe { &raw const (*self.list).part };
+        iter::from_fn(move || {
+            // SAFETY: the promise of `new`. No caller keeps a header beyond its own turn.
+            unsafe {
+                let part = next.as_ref()?;
+                next = part.next;
+                Some(if part.nelts == 0 {
+                    &mut [][..]
+                } else {
+                    slice::from_raw_parts_mut(part.elts.cast(), part.nelts)
+                })
+            }
+        })
     }
 
     /// Each header, for the library's rules.
@@ -86,25 +94,41 @@ impl<'r> Headers<'r> {
         self.parts().any(|part| part.iter().any(|header| is_named(header, name)))
     }
 
+    /// A quick way to rule out that a header has `name`.
+    #[inline]
+    pub fn has_name_as_long_as(self, name: &str) -> bool {
+        self.parts().any(|part| part.iter().any(|header| header.key.len == name.len()))
+    }
+
     /// Adds a header at the end.
     #[inline]
     pub fn add(self, name: &'r HeaderName, value: &'r [u8]) -> Option<()> {
         // SAFETY: the promise of `new`. A list that is zeroes has no last part.
         unsafe {
-            if (*self.list).last.is_null() {
-                self.start_list()?;
-            }
-            NonNull::new(ngx_list_push(self.list))?.cast().write(name.with_value(value));
+            let place = match (*self.list).last.as_mut() {
+                Some(last) if last.nelts < (*self.list).nalloc => {
+                    last.nelts += 1;
+                    last.elts.cast::<ngx_table_elt_t>().add(last.nelts - 1)
+                }
+                _ => self.grow()?.as_ptr(),
+            };
+            place.write(name.with_value(value));
         }
         Some(())
     }
 
-    /// nginx makes no list for a request that it refuses at its first line, nor under HTTP/0.9.
+    /// The place for a header, in a list that has no room.
     #[cold]
-    fn start_list(self) -> Option<()> {
+    fn grow(self) -> Option<NonNull<ngx_table_elt_t>> {
         // SAFETY: the promise of `new`.
-        let status = unsafe { ngx_list_init(self.list, self.pool, 1, size_of::<ngx_table_elt_t>()) };
-        (status == OK).then_some(())
+        unsafe {
+            // nginx makes no list for a request that it refuses at its first line, nor under HTTP/0.9.
+            let is_missing = (*self.list).last.is_null();
+            if is_missing && ngx_list_init(self.list, self.pool, 1, size_of::<ngx_table_elt_t>()) != OK {
+                return None;
+            }
+            NonNull::new(ngx_list_push(self.list).cast())
+        }
     }
 
     /// Marks every header with `name` as deleted. nginx heeds that mark in a response, but not in a request.
@@ -140,7 +164,7 @@ impl<'r> Headers<'r> {
             nelts: run.len(),
             next: ptr::null_mut(),
         });
-        // SAFETY: the promise of `new`. `parts` reads copies of the old chain, which stays as it is.
+        // SAFETY: the promise of `new`. Of the old chain only the first link changes, after `parts` has read it.
         unsafe {
             let mut last = &raw mut (*self.list).part;
             *last = parts.next()?;

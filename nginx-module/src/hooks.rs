@@ -3,6 +3,7 @@
 //! Neither hook belongs to a location, so nothing that a location sets can replace it.
 
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ngx::core::Status;
 use ngx::ffi::{
@@ -10,9 +11,9 @@ use ngx::ffi::{
     ngx_http_output_header_filter_pt, ngx_http_phases, ngx_http_phases_NGX_HTTP_POST_READ_PHASE,
     ngx_http_phases_NGX_HTTP_REWRITE_PHASE, ngx_http_request_t, ngx_http_top_header_filter, ngx_int_t,
 };
-use ngx::http::{HttpModuleMainConf, NgxHttpCoreModule};
+use ngx::http::{HttpModuleLocationConf, HttpModuleMainConf, NgxHttpCoreModule};
 
-use crate::config::main_config;
+use crate::config::servers;
 use crate::record::{Progress, Record};
 use crate::request::Request;
 use crate::{ERROR, guard};
@@ -26,15 +27,25 @@ static mut NEXT_HEADER_FILTER: ngx_http_output_header_filter_pt = None;
 
 /// Puts the hooks in place, once the http block has been read. None if there is no memory.
 pub fn install(cf: &mut ngx_conf_t) -> Option<()> {
-    // The chain of filters is global, and outlives a reload that fails. So every configuration has ours.
-    // SAFETY: only the thread that reads the configuration is running.
-    unsafe {
-        NEXT_HEADER_FILTER = ngx_http_top_header_filter;
-        ngx_http_top_header_filter = Some(filter_response);
+    // Every request pays for a hook, so each is there only if a server needs it.
+    let mut servers = servers(cf);
+    servers.retain(|(_, ours)| ours.is_on);
+    // The chain of filters is global. After a reload that fails, the former configuration has the new chain.
+    static HAS_BEEN_ON: AtomicBool = AtomicBool::new(false);
+    if HAS_BEEN_ON.fetch_or(!servers.is_empty(), Relaxed) || !servers.is_empty() {
+        // SAFETY: only the thread that reads the configuration is running.
+        unsafe {
+            NEXT_HEADER_FILTER = ngx_http_top_header_filter;
+            ngx_http_top_header_filter = Some(filter_response);
+        }
     }
-    if main_config(cf).tags_requests {
+    if !servers.is_empty() {
         // Last in the first phase, so that `$snowflake_trusted` sees the address that the realip module sets.
         add_handler(cf, ngx_http_phases_NGX_HTTP_POST_READ_PHASE, Some(on_request))?.rotate_right(1);
+    }
+    let mut outside_locations =
+        servers.iter().filter_map(|&(server, _)| NgxHttpCoreModule::location_conf(server));
+    if outside_locations.any(|settings| !settings.error_pages.is_null()) {
         add_handler(cf, ngx_http_phases_NGX_HTTP_REWRITE_PHASE, Some(on_location))?;
     }
     Some(())
@@ -64,7 +75,7 @@ unsafe extern "C" fn on_request(raw: *mut ngx_http_request_t) -> ngx_int_t {
     send_upstream(request)
 }
 
-/// Runs in each location. A request that nginx has refused skips the first phase, yet an `error_page` may
+/// Runs in each location. A request that nginx has refused skips the first phase, yet its server's `error_page` may
 /// still send it upstream.
 unsafe extern "C" fn on_location(raw: *mut ngx_http_request_t) -> ngx_int_t {
     // SAFETY: nginx passes a live request.
@@ -73,7 +84,7 @@ unsafe extern "C" fn on_location(raw: *mut ngx_http_request_t) -> ngx_int_t {
     if !request.server.is_on || is_done() || !request.is(raw) {
         return GO_ON;
     }
-    send_upstream(request)
+    guard(Some(GO_ON), || choose_and_send_upstream(request)).unwrap_or(FAILED)
 }
 
 /// Makes the ID the only value of its header in the request. Subrequests get their headers from there.
@@ -81,44 +92,65 @@ unsafe extern "C" fn on_location(raw: *mut ngx_http_request_t) -> ngx_int_t {
 fn send_upstream(request: Request) -> ngx_int_t {
     let answer = guard(Some(GO_ON), || {
         let (headers, name) = (request.headers_in(), &request.server.header);
-        let has_header = headers.has_spelling_of(name);
-        let record = match Record::find(request) {
-            Some(record) => record,
-            None => match Record::choose(request, has_header)? {
-                Progress::Done(record) => record,
-                Progress::Pause(ms) => {
-                    request.pause(ms);
-                    return Some(PAUSED);
-                }
-            },
-        };
-        if has_header {
-            headers.replace(name, record.id)?;
-        } else {
+        // Nearly every request comes without the header, and gets an ID at once.
+        if Record::find(request).is_none()
+            && !headers.has_spelling_of(name)
+            && let Some(record) = Record::try_make(request)
+        {
             headers.add(name, record.id)?;
+            record.is_sent_upstream.set(true);
+            return Some(GO_ON);
         }
-        record.is_sent_upstream.set(true);
-        Some(GO_ON)
+        choose_and_send_upstream(request)
     });
     answer.unwrap_or(FAILED)
+}
+
+#[inline(never)]
+fn choose_and_send_upstream(request: Request) -> Option<ngx_int_t> {
+    match Record::choose(request)? {
+        Progress::Done(record) => {
+            request.headers_in().replace(&request.server.header, record.id)?;
+            record.is_sent_upstream.set(true);
+            Some(GO_ON)
+        }
+        Progress::Pause(ms) => {
+            request.pause(ms);
+            Some(PAUSED)
+        }
+    }
 }
 
 /// Runs on every response, after each filter that may set a header.
 unsafe extern "C" fn filter_response(raw: *mut ngx_http_request_t) -> ngx_int_t {
     // SAFETY: nginx passes a live request.
     let request = unsafe { Request::of_client(raw) };
-    if request.server.is_on && request.is(raw) && guard(Some(()), || send_to_client(request)).is_none() {
-        return ERROR;
+    // SAFETY: the same request.
+    unsafe {
+        if request.server.is_on && request.is(raw) { send_to_client(raw, request) } else { next_filter(raw) }
     }
-    // SAFETY: `install` has set it, and it takes what we were given.
-    unsafe { NEXT_HEADER_FILTER.map_or(ERROR, |next| next(raw)) }
 }
 
 /// Makes the ID the only value of its header in the response, whatever an upstream or the cache had there.
+///
+/// # Safety
+/// `raw` is `request`, whose response is on its way through the filters.
+#[inline(never)]
+unsafe fn send_to_client(raw: *mut ngx_http_request_t, request: Request) -> ngx_int_t {
+    let sent = guard(Some(()), || {
+        let record = Record::get(request)?;
+        let (headers, name) = (request.headers_out(), &request.server.header);
+        headers.hide(name);
+        headers.add(name, record.id)
+    });
+    // SAFETY: the caller's promise.
+    sent.map_or(ERROR, |()| unsafe { next_filter(raw) })
+}
+
+/// # Safety
+/// `raw` is a request whose response is on its way through the filters.
 #[inline]
-fn send_to_client(request: Request) -> Option<()> {
-    let record = Record::get(request)?;
-    let (headers, name) = (request.headers_out(), &request.server.header);
-    headers.hide(name);
-    headers.add(name, record.id)
+unsafe fn next_filter(raw: *mut ngx_http_request_t) -> ngx_int_t {
+    // SAFETY: `install` has set it, and the caller's promise.
+    unsafe { NEXT_HEADER_FILTER.map_or(ERROR, |next| next(raw)) }
 }

@@ -9,7 +9,7 @@
 //! | `variables`, `status` | `$snowflake_id` and its kin; readiness and metrics |
 //! | `record`, `error_log` | Choosing and keeping a request's ID, and naming it in the error log |
 //! | `worker` | The worker's generator |
-//! | `request`, `headers` | Safe access to nginx's request and its lists of headers |
+//! | `request`, `headers`, `value` | Access to nginx's request, its lists of headers and its variables |
 //!
 //! nginx calls all of this on one thread. Each function that it calls requires what nginx's API promises for
 //! that kind of callback, and runs its body in [`guard`].
@@ -22,6 +22,7 @@ mod options;
 mod record;
 mod request;
 mod status;
+mod value;
 mod variables;
 mod worker;
 

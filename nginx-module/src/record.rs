@@ -3,7 +3,7 @@
 //! An internal redirect clears a module's context, but no variable. So the pointer to the record lies in the
 //! slot of a variable that only the module can name.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::ptr;
 
 use ngx::ffi::ngx_http_log_handler_pt;
@@ -11,6 +11,7 @@ use snowflake::request::{self as rules, LogFields};
 use snowflake::{Call, Generator};
 
 use crate::request::Request;
+use crate::value::Value;
 use crate::{error_log, worker};
 
 const CANNOT_PAUSE: &str = "the next ID needs a short wait, and nginx cannot pause a request at this point";
@@ -34,7 +35,6 @@ pub struct Record<'r> {
     pub is_sent_upstream: Cell<bool>,
     /// What wrote the request's context into the error log before we did.
     pub former_log_handler: ngx_http_log_handler_pt,
-    fields: OnceCell<LogFields>,
     /// The text of an ID that the generator made. Zeroes follow it, as some modules expect of a header.
     digits: [u8; 24],
 }
@@ -55,9 +55,9 @@ impl<'r> Record<'r> {
     }
 
     #[inline]
-    fn slot(request: Request) -> *mut *mut u8 {
+    fn slot(request: Request) -> *mut *const u8 {
         // SAFETY: the index was given out when the variables were installed, without which nothing comes here.
-        unsafe { &raw mut (*request.variable_slot(request.main_config().indexes.record)).data }
+        unsafe { &raw mut (*request.variable_slot(request.server.indexes.record)).data }
     }
 
     /// The request's record, for a caller that cannot pause. None if there is no memory.
@@ -68,28 +68,27 @@ impl<'r> Record<'r> {
 
     #[inline(never)]
     fn choose_at_once(request: Request<'r>) -> Option<&'r Self> {
-        let has_header = request.headers_in().has_spelling_of(&request.server.header);
-        match Self::choose(request, has_header)? {
+        match Self::choose(request)? {
             Progress::Done(record) => Some(record),
             Progress::Pause(_) => Self::fall_back(request, CANNOT_PAUSE),
         }
     }
 
-    /// Chooses the ID of a request that has no record: a trusted peer's, else a new one, else the fallback.
-    /// `has_header` is whether the client sent the ID's header. None if there is no memory.
-    #[inline(always)]
-    pub fn choose(request: Request<'r>, has_header: bool) -> Option<Progress<'r>> {
-        if has_header { Self::inherit_or_make(request) } else { Self::make(request) }
-    }
-
-    #[inline(never)]
-    fn inherit_or_make(request: Request<'r>) -> Option<Progress<'r>> {
+    /// The request's record. If it has none yet, its ID is a trusted peer's, else a new one, else the fallback.
+    /// None if there is no memory.
+    pub fn choose(request: Request<'r>) -> Option<Progress<'r>> {
+        if let Some(record) = Self::find(request) {
+            return Some(Progress::Done(record));
+        }
+        let (headers, name) = (request.headers_in(), &request.server.header);
         // A request that has paused was here before, and must not be counted again.
-        if waiting_call(request).is_some() || request.variable("snowflake_trusted") != b"1" {
+        let may_inherit = headers.has_spelling_of(name)
+            && waiting_call(request).is_none()
+            && request.variable("snowflake_trusted") == b"1";
+        if !may_inherit {
             return Self::make(request);
         }
-        let headers = request.headers_in().lines();
-        if let Some(id) = rules::inherit(worker::generator().ok(), headers, request.server.header.text) {
+        if let Some(id) = rules::inherit(worker::generator().ok(), headers.lines(), name.text) {
             return Some(Progress::Done(Self::create(request, id, Source::Inherited)?));
         }
         let progress = Self::make(request);
@@ -98,14 +97,15 @@ impl<'r> Record<'r> {
         progress
     }
 
-    #[inline(always)]
     fn make(request: Request<'r>) -> Option<Progress<'r>> {
-        if let Ok(generator) = worker::generator()
-            && let Some(id) = worker::try_next(generator)
-        {
-            return Self::made(request, generator, id).map(Progress::Done);
-        }
-        Self::wait_or_fall_back(request)
+        Self::try_make(request).map(Progress::Done).or_else(|| Self::wait_or_fall_back(request))
+    }
+
+    /// Gives a request that has no record a new ID, if that needs no waiting.
+    #[inline(always)]
+    pub fn try_make(request: Request<'r>) -> Option<&'r Self> {
+        let generator = worker::generator().ok()?;
+        Self::made(request, generator, worker::try_next(generator)?)
     }
 
     /// One attempt of the library's waiting, which decides how long a request may wait in all.
@@ -128,15 +128,18 @@ impl<'r> Record<'r> {
     #[inline(always)]
     fn made(request: Request<'r>, generator: &Generator, id: u64) -> Option<&'r Self> {
         let record = Self::create(request, &[], Source::Made(id))?;
-        let length = generator.codec().format.write(id, record.digits.first_chunk_mut()?);
+        let length = worker::write_id(generator, id, record.digits.first_chunk_mut()?);
         // SAFETY: the digits are in the request's memory, and never change again.
         record.id = unsafe { &*ptr::from_ref(&record.digits[..length]) };
+        // This spares nginx a call to the variable's getter.
+        // SAFETY: the index was given out when the variables were installed.
+        unsafe { request.variable_slot(request.server.indexes.id).write(Value::new(record.id)) };
         Some(record)
     }
 
     #[cold]
     fn fall_back(request: Request<'r>, cause: &str) -> Option<&'r Self> {
-        let id = request.indexed_variable(request.main_config().indexes.request_id);
+        let id = request.indexed_variable(request.server.indexes.request_id);
         let record = Self::create(request, id, Source::Fallback)?;
         rules::report_fallback(worker::generator().ok(), cause);
         worker::flush_log(request.log());
@@ -150,7 +153,6 @@ impl<'r> Record<'r> {
             source,
             is_sent_upstream: Cell::new(false),
             former_log_handler: None,
-            fields: OnceCell::new(),
             digits: [0; 24],
         })?;
         // SAFETY: the slot is ours alone.
@@ -163,12 +165,12 @@ impl<'r> Record<'r> {
 
     /// The ID's time, node and sequence. They are empty unless it is an ID of the generator's layout and format.
     #[inline]
-    pub fn fields(&self) -> &LogFields {
-        self.fields.get_or_init(|| match (worker::generator(), self.source) {
+    pub fn fields(&self) -> LogFields {
+        match (worker::generator(), self.source) {
             (Ok(generator), Source::Made(id)) => LogFields::new(generator.codec(), id),
             (Ok(generator), Source::Inherited) => LogFields::from_text(generator.codec(), self.id),
             _ => LogFields::default(),
-        })
+        }
     }
 }
 

@@ -5,12 +5,13 @@ use std::ptr::{self, NonNull};
 use ngx::ffi::{
     ngx_add_timer, ngx_hash_key, ngx_http_block_reading, ngx_http_core_run_phases, ngx_http_finalize_request,
     ngx_http_get_indexed_variable, ngx_http_get_variable, ngx_http_log_handler_pt, ngx_http_request_t,
-    ngx_http_test_reading, ngx_log_t, ngx_palloc, ngx_variable_value_t,
+    ngx_http_test_reading, ngx_log_t, ngx_palloc,
 };
 use ngx::http::HttpModule;
 
-use crate::config::{MainConfig, ServerConfig};
+use crate::config::ServerConfig;
 use crate::headers::Headers;
+use crate::value::Value;
 use crate::{ERROR, Module, ngx_text};
 
 /// A client's request, never a subrequest. What it lends for `'r` lasts until nginx frees the request.
@@ -39,13 +40,6 @@ impl<'r> Request<'r> {
     #[inline]
     pub fn is(self, raw: *mut ngx_http_request_t) -> bool {
         self.raw == raw
-    }
-
-    /// The http block's settings.
-    #[inline]
-    pub fn main_config(self) -> &'r MainConfig {
-        // SAFETY: as for the server's settings.
-        unsafe { &*(*(*self.raw).main_conf.add(Module::module().ctx_index)).cast() }
     }
 
     /// The error log, with this request's context.
@@ -92,15 +86,15 @@ impl<'r> Request<'r> {
     /// # Safety
     /// nginx gave out `index` for this configuration.
     #[inline]
-    pub unsafe fn variable_slot(self, index: usize) -> *mut ngx_variable_value_t {
+    pub unsafe fn variable_slot(self, index: usize) -> *mut Value {
         // SAFETY: a request has a slot for each index.
-        unsafe { (*self.raw).variables.add(index) }
+        unsafe { (*self.raw).variables.add(index).cast() }
     }
 
     /// The value of the variable with `index`. Empty if it has none.
     pub fn indexed_variable(self, index: usize) -> &'r [u8] {
         // SAFETY: nginx checks the index, and gives null or a value in the request's memory.
-        unsafe { text_of(ngx_http_get_indexed_variable(self.raw, index).as_ref()) }
+        unsafe { Value::text_of(ngx_http_get_indexed_variable(self.raw, index)) }
     }
 
     /// The value of the variable `name`, which is in lower case. Empty if there is no such variable.
@@ -109,7 +103,7 @@ impl<'r> Request<'r> {
         // SAFETY: nginx only reads the name, and gives null or a value in the request's memory.
         unsafe {
             let hash = ngx_hash_key(name.data, name.len);
-            text_of(ngx_http_get_variable(self.raw, &mut name, hash).as_ref())
+            Value::text_of(ngx_http_get_variable(self.raw, &mut name, hash))
         }
     }
 
@@ -130,13 +124,6 @@ impl<'r> Request<'r> {
             (*write_event).set_delayed(1);
             ngx_add_timer(write_event, ms as usize);
         }
-    }
-}
-
-fn text_of(value: Option<&ngx_variable_value_t>) -> &[u8] {
-    match value {
-        Some(value) if value.not_found() == 0 => value.as_bytes(),
-        _ => &[],
     }
 }
 

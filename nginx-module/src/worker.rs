@@ -11,6 +11,7 @@ use ngx::ffi::{
 use ngx::http::HttpModuleMainConf;
 use ngx::log::ngx_cycle_log;
 use ngx::ngx_log_error;
+use snowflake::id::text::Text;
 use snowflake::{Generator, Start, log};
 
 use crate::options::Options;
@@ -38,6 +39,20 @@ pub fn try_next(generator: &Generator) -> Option<u64> {
     // The low bits of the seconds too, so that no two times that are close look alike.
     let now = ngx_timeofday();
     generator.try_next(((now.sec as u32) << 10) | now.msec as u32)
+}
+
+/// Writes an ID in the generator's format, and returns its length.
+#[inline]
+pub fn write_id(generator: &Generator, id: u64, out: &mut [u8; 20]) -> usize {
+    /// On a busy worker, most of an ID's text is that of the one before.
+    // SAFETY: a `Text` starts as zeroes.
+    static mut LAST: Text = unsafe { mem::zeroed() };
+    let last = &raw mut LAST;
+    // SAFETY: only nginx's thread comes here.
+    let last = unsafe { &mut *last };
+    let length = last.write(generator.codec().format, id);
+    *out = last.bytes;
+    length
 }
 
 fn options(cycle: &ngx_cycle_t) -> Option<&Options> {
