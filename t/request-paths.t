@@ -272,6 +272,8 @@ trace.get("/", "X-Request-Id: " .. ("f"):rep(9000) .. "\r\n")
 require("trace").get "no-slash"
 --- response_body
 400 client=- upstream=- made decoded
+--- module_response_body
+400 client=ID upstream=- made decoded
 
 
 
@@ -299,6 +301,8 @@ require("trace").get "/"
 access: 204 client=ID upstream=none made decoded
 early: 204 client=ID upstream=ID made decoded
 add_header: 204 client=ID upstream=ID made decoded
+--- module_response_body
+204 client=ID upstream=ID made decoded
 
 
 
@@ -344,6 +348,9 @@ trace.get("/", "Authorization: Basic " .. ngx.encode_base64 "ann:secret" .. "\r\
 access: 204 client=ID upstream=none made decoded
 early: 204 client=ID upstream=ID made decoded
 add_header: 204 client=ID upstream=ID made decoded
+--- module_response_body
+401 client=ID upstream=- made decoded
+204 client=ID upstream=ID made decoded
 
 
 
@@ -373,6 +380,8 @@ require("trace").get "/?own_id=theirs"
 access: 204 client=theirs upstream=ID made decoded
 early: 204 client=theirs upstream=ID made decoded
 add_header: 204 client=ID upstream=ID made decoded
+--- module_response_body
+204 client=ID upstream=ID made decoded
 
 
 
@@ -394,6 +403,8 @@ location / { add_header X-Own 1; proxy_pass http://app; }
 require("trace").get "/?own_id=theirs"
 --- response_body
 204 client=- upstream=ID made decoded
+--- module_response_body
+204 client=ID upstream=ID made decoded
 
 
 

@@ -83,6 +83,8 @@ ngx.say(require("snowflake").stats().inbound_ids_dropped)
 "204 client=ID upstream=ID made decoded\n" x 8 . "18\n"
 --- error_log
 replaced a trusted peer's X-Request-Id: "two words" may have only letters, digits and
+--- module_response_body eval
+"204 client=ID upstream=ID made decoded\n" x 8 . "6\n"
 
 
 
@@ -126,6 +128,7 @@ require("trace").get("/first", "X-Request-Id: forged\r\n")
 204 client=ID upstream=32 characters,ID,ID fallback blank
 --- error_log
 epoch
+--- module_options: machine_id=0 layout.epoch=2200-01-01
 
 
 
@@ -137,6 +140,9 @@ require("trace").get("/", "X-Request-Id: forged\r\n")
 204 client=ID upstream=ID fallback blank
 --- error_log
 call snowflake.init in init_worker_by_lua
+--- module_response_body
+204 client=ID upstream=ID made decoded
+--- module_error_log
 
 
 

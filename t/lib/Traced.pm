@@ -6,8 +6,21 @@ package Traced;
 #   --- wirings   some of the names below, in place of all three
 #
 # The block's --- lua then calls `require "trace"`.
+#
+# The native module takes over the variables of a whole nginx, so it has a run of its own: t/module sets
+# WIRING=module, and every block then has that one wiring. There a section --- module_NAME replaces --- NAME,
+# and --- module_options has the arguments of the `snowflake` directive.
 
 use Harness;
+
+my $has_module;
+
+BEGIN {
+    $has_module = ($ENV{WIRING} // '') eq 'module';
+    # Unless it was built for another, the module loads only into Debian's nginx.
+    @ENV{qw(PATH OPENRESTY_IN_USE)} = ("$ENV{DEPS}/bin:$ENV{PATH}", '') if $has_module && !$ENV{NGINX_SOURCE};
+}
+
 use Snowflake -Base;
 
 my $filter_and_log = <<'END';
@@ -30,13 +43,14 @@ END
         add_header X-Request-Id $snowflake_id always;
         log_by_lua_block { require("snowflake.request").log() }
 END
+    module => 'snowflake_request_id on;',
 );
 
 my %port = map { $_ => free_port() } 'app', keys %hooks;
 
 add_block_preprocessor(sub {
     my ($block) = @_;
-    my @wirings = split ' ', $block->wirings // 'access early add_header';
+    my @wirings = $has_module ? 'module' : split ' ', $block->wirings // 'access early add_header';
     my $gateway = $block->gateway // 'location / { proxy_pass http://app; }';
     my $ports = join ' ', map { "$_=$port{$_}" } @wirings;
 
@@ -59,6 +73,15 @@ END
             $gateway
         }
 END
+    if ($has_module) {
+        $block->set_value(main_config => "load_module $TOP/target/nginx/ngx_http_snowflake_module.so;");
+        my $options = $block->module_options // 'machine_id=0';
+        $http .= "snowflake runtime_dir=\$TEST_NGINX_RUNTIME_DIR state_dir=\$TEST_NGINX_STATE_DIR $options;\n";
+        for my $section (qw(response_body error_log)) {
+            my $own = "module_$section";
+            $block->set_value($section => $block->$own) if defined $block->$own;
+        }
+    }
     $block->set_value(http_config => ($block->http_config // '') . $http);
 });
 
