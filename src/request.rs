@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 
-use arrayvec::ArrayString;
 use lexical_write_integer::ToLexical;
 
 use crate::Generator;
@@ -161,7 +160,7 @@ fn parse_traceparent(value: &[u8]) -> Option<&[u8]> {
 
 /// An ID's parts as the log shows them: text without a final NUL.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct LogFields {
     /// RFC 3339 in UTC, with milliseconds.
     time: [u8; 24],
@@ -177,11 +176,33 @@ impl LogFields {
     #[inline]
     pub fn new(codec: &Codec, id: u64) -> Self {
         let parts = codec.layout.split(id);
-        let mut fields = Self::default();
-        fields.time.copy_from_slice(time_text(parts.unix_ms as u64).as_bytes());
-        fields.time_length = fields.time.len() as u8;
-        fields.node_length = (parts.node as u32).to_lexical(&mut fields.node).len() as u8;
+        let mut fields = Self::of_tick(parts.unix_ms as u64, parts.node as u32);
         fields.sequence_length = (parts.sequence as u32).to_lexical(&mut fields.sequence).len() as u8;
+        fields
+    }
+
+    /// The time and the node alone. The last answer is kept, as on a busy server most requests share both.
+    #[inline]
+    fn of_tick(unix_ms: u64, node: u32) -> Self {
+        thread_local! {
+            static LAST: Cell<Option<(u64, u32, LogFields)>> = const { Cell::new(None) };
+        }
+        match LAST.get() {
+            Some((last_ms, last_node, fields)) if (last_ms, last_node) == (unix_ms, node) => fields,
+            _ => {
+                let fields = Self::write_tick(unix_ms, node);
+                LAST.set(Some((unix_ms, node, fields)));
+                fields
+            }
+        }
+    }
+
+    #[cold]
+    fn write_tick(unix_ms: u64, node: u32) -> Self {
+        let mut fields = Self::default();
+        fields.time.copy_from_slice(time::format(unix_ms).as_bytes());
+        fields.time_length = fields.time.len() as u8;
+        fields.node_length = node.to_lexical(&mut fields.node).len() as u8;
         fields
     }
 
@@ -206,22 +227,6 @@ impl LogFields {
     #[inline]
     pub fn sequence(&self) -> &[u8] {
         &self.sequence[..self.sequence_length.into()]
-    }
-}
-
-/// [`time::format`], with the last answer kept: on a busy server most requests share their millisecond.
-#[inline]
-fn time_text(unix_ms: u64) -> ArrayString<24> {
-    thread_local! {
-        static LAST: Cell<Option<(u64, ArrayString<24>)>> = const { Cell::new(None) };
-    }
-    match LAST.get() {
-        Some((last_ms, text)) if last_ms == unix_ms => text,
-        _ => {
-            let text = time::format(unix_ms);
-            LAST.set(Some((unix_ms, text)));
-            text
-        }
     }
 }
 
