@@ -47,3 +47,18 @@ instructions() (
     [ -z "${KEEP_PROFILES:-}" ] || cp "$counts/part.2-01" "$KEEP_PROFILES/callgrind.$name"
     echo $(($(sed -n 's/^totals: //p' "$counts/part.2-01") / COUNTED))
 )
+
+# write_peer_format FOLDER: writes peer.conf beside snowflake.conf. Its log format "peer" is the same line, with
+# $request_id and with nothing decoded.
+write_peer_format() {
+    # shellcheck disable=SC2016 # these are nginx's variables
+    sed -n '/^log_format/,$ { s/log_format snowflake/log_format peer/; s/$snowflake_id/$request_id/
+        s/$snowflake_[a-z_]*//g; p }' "$1/snowflake.conf" > "$1/peer.conf"
+}
+
+require_clean_log() {
+    if [ -s "${prefix:?}/logs/error.log" ]; then
+        cat "$prefix/logs/error.log" >&2
+        exit 1
+    fi
+}

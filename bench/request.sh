@@ -10,14 +10,12 @@ set -euo pipefail
 . "$(dirname "$0")/../tools/server.sh"
 # shellcheck source=bench/request-count.sh
 . "$top/bench/request-count.sh"
+# shellcheck source=bench/request-time.sh
+. "$top/bench/request-time.sh"
 
-ROUNDS=${ROUNDS:-31}
 read -ra contestants <<< "$(sed -n 's/.*server_name \(.*\);/\1/p' "$top/bench/request.conf" | xargs)"
 
-# The peer logs the same line, with $request_id and with nothing decoded.
-# shellcheck disable=SC2016 # these are nginx's variables
-sed -n '/^log_format/,$ { s/log_format snowflake/log_format peer/; s/$snowflake_id/$request_id/
-    s/$snowflake_[a-z]*//g; p }' "$prefix/conf/snowflake.conf" > "$prefix/conf/peer.conf"
+write_peer_format "$prefix/conf"
 
 port=$(free_port)
 url=http://127.0.0.1:$port/
@@ -54,49 +52,11 @@ count_instructions() {
     row "the same with \`header_filter()\` instead: three hooks" "${added[our_three_hooks]}"
 }
 
-require_clean_log() {
-    if [ -s "$prefix/logs/error.log" ]; then
-        cat "$prefix/logs/error.log" >&2
-        exit 1
-    fi
-}
-
-cpu_ns() {
-    awk '{ ns += $1 } END { printf "%.0f", ns }' /proc/"$worker"/task/*/schedstat
-}
-
-# Prints the worker's nanoseconds a request in one short run. wrk counts in seconds, but reports when
-# interrupted.
-short_run() {
-    local before report
-    before=$(cpu_ns)
-    report=$(timeout --preserve-status -s INT 0.28 wrk -t1 -c16 -H "Host: $1" "$url")
-    if [[ $report == *Non-2xx* ]]; then
-        echo "$report" >&2
-        exit 1
-    fi
-    echo $((($(cpu_ns) - before) / $(awk '/requests in/ { print $1 }' <<< "$report")))
-}
-
 measure_time() {
-    local round name
-    local -A ns rounds
     start_nginx "$url" <<< "$conf"
-    worker=$(xargs < "/proc/$master/task/$master/children")
-
-    # Each run is compared with the bare server of its own round, which cancels the machine's drift.
-    for ((round = 0; round < ROUNDS; round++)); do
-        for name in $(shuf -e "${contestants[@]}"); do
-            ns[$name]=$(short_run "$name")
-        done
-        for name in "${contestants[@]}"; do
-            rounds[$name]+="$((ns[$name] - ns[bare])) "
-        done
-    done
+    # The first contestant is the bare server.
+    time_added "$master" "$url" "${contestants[@]}"
     require_clean_log
-    for name in "${contestants[@]}"; do
-        added[$name]=$(xargs -n1 <<< "${rounds[$name]}" | sort -n | sed -n "$((ROUNDS / 2 + 1))p")
-    done
 
     row() {
         printf '%s\t%s\t%s\t%s\n' "$1" "${added[$2]}" "$3" "${added[$4]}"

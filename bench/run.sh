@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the benchmarks and prints the tables of docs/performance.md.
 #
-#   bench/run.sh [PART...]      parts: library, leases, request, logs
+#   bench/run.sh [PART...]      parts: library, leases, request, module, logs
 set -euo pipefail
 
 # Fetch the tools here, so that each part also runs without make.
@@ -10,7 +10,7 @@ tools=$(dirname "$0")/../tools
 # shellcheck disable=SC1091 # tools/deps.sh writes it
 . "${DEPS:-$tools/../target/deps}/env"
 
-[ $# -gt 0 ] || set -- library leases request logs
+[ $# -gt 0 ] || set -- library leases request module logs
 for part; do
     echo "bench: $part" >&2
     "$(dirname "$0")/$part.sh"

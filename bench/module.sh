@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# What the native module adds to a request, beside the same nginx's own $request_id.
+#
+#   bench/module.sh [instructions] [time]      both by default
+#
+# It runs what `make nginx-module` has built, in Debian's nginx or the one built in NGINX_SOURCE, with no Lua
+# module loaded. Prints rows for bench/run.sh, with tabs between the fields.
+set -euo pipefail
+
+# shellcheck source=tools/server.sh
+. "$(dirname "$0")/../tools/server.sh"
+# shellcheck source=bench/request-count.sh
+. "$top/bench/request-count.sh"
+# shellcheck source=bench/request-time.sh
+. "$top/bench/request-time.sh"
+
+# This function is what start_nginx runs.
+program=${NGINX_SOURCE:+$NGINX_SOURCE/objs/nginx}
+program=${program:-$DEPS/bin/nginx-without-lua}
+nginx() { exec "$program" "$@"; }
+version=$("$program" -v 2>&1 | sed 's/.*: //; s,/, ,')
+
+cp "${MODULE:-$top/target/nginx/ngx_http_snowflake_module.so}" "$prefix/ngx_http_snowflake_module.so"
+grep -v '^lua_' "$prefix/conf/common.conf" > "$prefix/conf/paths.conf"
+write_peer_format "$prefix/conf"
+
+port=$(free_port)
+app_port=$(free_port)
+with_module=$(sed "s/:PORT/:$port/; s/:APP_PORT/:$app_port/" "$top/bench/module.conf")
+without_module=$(grep -v '# module only$' <<< "$with_module")
+
+declare -A added
+
+# count NAME CONFIGURATION: prints the instructions of one request to that contestant.
+count() {
+    # Each answers to the same name, since a longer one would cost more.
+    printf 'master_process off;\n%s\n' "${2/server_name $1;/server_name counted;}" > "$prefix/conf/counted.conf"
+    instructions "$1" "$port" / "$program" -p "$prefix/" -c conf/counted.conf -e logs/error.log
+    rm -f "${SNOWFLAKE_DIR:?}"/* "$prefix/logs/nginx.pid"
+}
+
+count_instructions() {
+    # Finding a free block takes malloc up to 150 instructions, as the heap happens to lie. That is left out.
+    export VALGRIND_OPTS="--toggle-collect=_int_malloc --collect-atstart=yes"
+    local name bare unused
+    bare=$(count bare "$without_module")
+    unused=$(count bare "${with_module//snowflake_request_id on/snowflake_request_id off}")
+    for name in bare peer_header our_header peer_log our_log; do
+        added[$name]=$(count "$name" "$with_module")
+    done
+    require_clean_log
+
+    row() {
+        printf 'Instructions on %s: %s\t%s\n' "$version" "$1" "$2"
+    }
+    row "a bare request with no module loaded, in all" "$bare"
+    row "added by the native module with its generator, off in every server" $((unused - bare))
+    row "the same, in a server that has it off while others have it on" $((added[bare] - bare))
+    row "added to that by \`add_header \$request_id\`" $((added[peer_header] - added[bare]))
+    row "or by \`snowflake_request_id on\`" $((added[our_header] - added[bare]))
+    row "or by \`add_header \$request_id\` with the JSON log" $((added[peer_log] - added[bare]))
+    row "or by \`snowflake_request_id on\` with the decoded JSON log" $((added[our_log] - added[bare]))
+}
+
+measure_time() {
+    # The upstream is another nginx, so that its time is not counted.
+    cat > "$prefix/conf/app.conf" << END
+master_process off;
+daemon off;
+pid logs/app.pid;
+events {}
+http { include paths.conf; server { listen 127.0.0.1:$app_port; location / { empty_gif; } } }
+END
+    "$program" -p "$prefix/" -c conf/app.conf -e logs/app.log &
+    app=$!
+    trap 'kill "$app"; clean_up' EXIT
+    until [ -s "$prefix/logs/app.pid" ]; do
+        kill -0 "$app"
+        sleep 0.05
+    done
+
+    local url=http://127.0.0.1:$port/app
+    start_nginx "$url" <<< "$with_module"
+    time_added "$master" "$url" bare peer_header our_header
+    require_clean_log
+    printf 'CPU time of a proxied request on %s, in all (ns)\t%s\n' "$version" "${added[bare]}"
+    printf 'Added to it by the module (ns)\t%s\n' "${added[our_header]}"
+    # shellcheck disable=SC2016 # it is nginx's variable
+    printf 'Added to it by `$request_id`, upstream and in the response (ns)\t%s\n' "${added[peer_header]}"
+}
+
+wanted=${*:-instructions time}
+if [[ $wanted == *instructions* ]]; then count_instructions; fi
+if [[ $wanted == *time* ]]; then measure_time; fi
