@@ -76,7 +76,7 @@ check: all modules
 
 test: all modules nginx-module
 	$(call with,test) tests/rig/as-root.sh $(CARGO) test --locked --no-fail-fast
-	$(call with,test) prove -j2 t
+	$(call with,test) prove -j2 t t/module
 
 test-openresty: all
 	@test -n "$$(tools/openresty.sh)" || { echo "No OpenResty: set OPENRESTY_PREFIX, or put openresty on PATH." >&2; exit 1; }

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crate::host::Host;
-use crate::load::Answer;
+use crate::load::{Answer, Issuer};
 use crate::rig::checker::code;
 use crate::rig::nginx::is_alive;
 
@@ -98,18 +98,20 @@ impl Excuses {
 
     /// Works out what each worker was excused for, and when. `answers` are in the order in which they ended.
     pub fn close(&self, answers: &[Answer]) -> Allowances {
-        let mut whole_answers = HashMap::<i32, Vec<&Answer>>::new();
+        let mut whole_answers = HashMap::<_, Vec<&Answer>>::new();
         for answer in answers.iter().filter(|answer| answer.last_id.is_some() && answer.refusals.is_empty()) {
-            whole_answers.entry(answer.worker).or_default().push(answer);
+            whole_answers.entry((answer.worker, answer.issuer)).or_default().push(answer);
         }
         let mut allowances = HashMap::<_, Vec<_>>::new();
         for excuse in &self.0 {
-            for worker in &excuse.workers {
-                let mut whole = whole_answers.get(worker).into_iter().flatten();
+            for (worker, issuer) in
+                excuse.workers.iter().flat_map(|&pid| [(pid, Issuer::Lua), (pid, Issuer::Module)])
+            {
+                let mut whole = whole_answers.get(&(worker, issuer)).into_iter().flatten();
                 let recovery = excuse.passed.and_then(|passed| whole.find(|answer| answer.asked >= passed));
                 let until = recovery.map(|answer| answer.ended);
                 let allowance = Allowance { reason: excuse.reason, from: excuse.began, until };
-                allowances.entry((excuse.host, *worker)).or_default().push(allowance);
+                allowances.entry((excuse.host, worker, issuer)).or_default().push(allowance);
             }
         }
         Allowances(allowances)
@@ -123,18 +125,24 @@ struct Allowance {
     until: Option<Instant>,
 }
 
-/// By host and worker.
-pub struct Allowances(HashMap<(u16, i32), Vec<Allowance>>);
+/// By host, worker and issuer.
+pub struct Allowances(HashMap<(u16, i32, Issuer), Vec<Allowance>>);
 
 impl Allowances {
     /// The reasons that the worker had at some time during its answer.
     pub fn reasons(&self, answer: &Answer) -> impl Iterator<Item = Reason> {
         let overlaps =
             |it: &&Allowance| it.from <= answer.ended && it.until.is_none_or(|until| answer.asked <= until);
-        self.0.get(&(answer.host, answer.worker)).into_iter().flatten().filter(overlaps).map(|it| it.reason)
+        self.0
+            .get(&(answer.host, answer.worker, answer.issuer))
+            .into_iter()
+            .flatten()
+            .filter(overlaps)
+            .map(|it| it.reason)
     }
 
     pub fn allow(&self, answer: &Answer, refusal: &str) -> bool {
-        self.reasons(answer).any(|reason| reason.codes().contains(&code(refusal)))
+        // A fallback does not tell its cause.
+        self.reasons(answer).any(|reason| refusal == "fallback" || reason.codes().contains(&code(refusal)))
     }
 }

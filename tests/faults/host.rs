@@ -20,8 +20,11 @@ pub struct Host {
 
 impl Host {
     /// Not started yet.
-    pub fn new(settings: Settings, store: Option<&dyn Store>) -> Self {
+    pub fn new(settings: Settings, store: Option<&dyn Store>, has_module: bool) -> Self {
         let mut nginx = Nginx::new("").with_clock();
+        if has_module {
+            nginx = nginx.with_module();
+        }
         settings.configure(&mut nginx, store);
         Self { nginx, settings, has_stopped_worker: false, state_changed: None }
     }

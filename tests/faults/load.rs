@@ -9,11 +9,20 @@ use crate::pause;
 use crate::rig::checker::{Checker, code};
 use crate::rig::ids::{Line, paced_ids};
 
+/// Which of a worker's generators gave an answer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Issuer {
+    Lua,
+    /// The native module's, whose only refusal is "fallback".
+    Module,
+}
+
 /// One worker's answer to one request.
 pub struct Answer {
     /// The host's port.
     pub host: u16,
     pub worker: i32,
+    pub issuer: Issuer,
     pub asked: Instant,
     pub ended: Instant,
     pub last_id: Option<u64>,
@@ -58,14 +67,18 @@ impl Load {
         }
     }
 
-    fn spawn(self: &Arc<Self>, client: impl FnOnce(&Self) + Send + 'static) {
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(SeqCst)
+    }
+
+    pub fn spawn(self: &Arc<Self>, client: impl FnOnce(&Self) + Send + 'static) {
         let load = self.clone();
         self.clients.lock().unwrap().push(std::thread::spawn(move || client(&load)));
     }
 
     /// Asks for a few IDs at a time, so that the host is never idle for long.
     fn trickle(&self, host: u16, random: &mut fastrand::Rng) {
-        while !self.stopped.load(SeqCst) {
+        while !self.is_stopped() {
             let request = Request { bursts: 12, count: random.u64(1..8), batch: random.bool(), pause_ms: 8 };
             self.ask(host, request, || ());
         }
@@ -74,7 +87,7 @@ impl Load {
     /// Asks for enough to spend the sequence, and then rests for as long as keeps it to its rate.
     fn flood(&self, host: u16, ids_a_second: u64, random: &mut fastrand::Rng) {
         let (began, mut received) = (Instant::now(), 0);
-        while !self.stopped.load(SeqCst) {
+        while !self.is_stopped() {
             if began.elapsed() < Duration::from_secs_f64(received as f64 / ids_a_second.max(1) as f64) {
                 pause(20);
                 continue;
@@ -113,6 +126,20 @@ impl Load {
     /// Makes one request, and returns how many IDs it gave.
     fn ask(&self, host: u16, request: Request, on_taken: impl FnOnce()) -> u64 {
         let Request { bursts, count, batch, pause_ms } = request;
+        self.read_answer(host, Issuer::Lua, || {
+            let lines = paced_ids(host, bursts, count, batch, pause_ms);
+            on_taken();
+            lines.map(|lines| (lines.pid, lines))
+        })
+    }
+
+    /// Reads the answer that `ask` gets, which is a worker's pid and its lines. Returns how many IDs it had.
+    pub fn read_answer<I: IntoIterator<Item = Line>>(
+        &self,
+        host: u16,
+        issuer: Issuer,
+        ask: impl FnOnce() -> Option<(i32, I)>,
+    ) -> u64 {
         let asked = Instant::now();
         let (mut worker, mut received, mut last_id) = (None, 0, None);
         let mut refusals = Vec::<String>::new();
@@ -122,15 +149,22 @@ impl Load {
             Err(refusal) => refusals.push(refusal.clone()),
         };
         self.checker.read(host, || {
-            let lines = paced_ids(host, bursts, count, batch, pause_ms);
-            worker = lines.as_ref().map(|lines| lines.pid);
-            on_taken();
+            let (pid, lines) = ask().unzip();
+            worker = pid;
             lines.into_iter().flatten().inspect(note)
         });
 
         if let Some(worker) = worker {
             let ended = Instant::now();
-            self.answers.lock().unwrap().push(Answer { host, worker, asked, ended, last_id, refusals });
+            self.answers.lock().unwrap().push(Answer {
+                host,
+                worker,
+                issuer,
+                asked,
+                ended,
+                last_id,
+                refusals,
+            });
         }
         if received == 0 {
             pause(25);

@@ -17,6 +17,7 @@ mod excuses;
 mod faults;
 mod host;
 mod load;
+mod module;
 mod report;
 mod root;
 mod run;
@@ -32,6 +33,7 @@ use store::{ApiServer, Redises};
 
 const SCENARIOS: &[Scenario] = &[
     Scenario { title: "one hand-set host", hosts: 1, identities: &[HandSet], store: None },
+    module::SCENARIO,
     Scenario {
         title: "two hosts that Redis watches",
         hosts: 2,

@@ -11,12 +11,12 @@ use crate::excuses::{Excuses, Reason};
 use crate::faults::Draw;
 use crate::host::Host;
 use crate::load::Load;
-use crate::pause;
 use crate::report::Report;
 use crate::rig::checker::code;
 use crate::rig::{now_ms, wait_until};
 use crate::settings::{Identity, Pool, Settings};
 use crate::store::Store;
+use crate::{module, pause};
 
 /// How many problems of one kind a report spells out.
 const EXAMPLES: usize = 5;
@@ -57,7 +57,9 @@ pub struct Run {
 
 pub fn run(scenario: &'static Scenario, plan: Plan) -> Report {
     let store = scenario.store.map(|start| start());
-    let host = |index| Host::new(Settings::new(index, scenario.identities[0]), store.as_deref());
+    let host = |index| {
+        Host::new(Settings::new(index, scenario.identities[0]), store.as_deref(), module::is_in(scenario))
+    };
     let mut run = Run {
         scenario,
         hosts: (0..scenario.hosts).map(host).collect(),
@@ -93,6 +95,9 @@ impl Run {
         self.settle();
         for host in &self.hosts {
             self.load.start(host.nginx.port, plan.ids_a_second / self.hosts.len() as u64, &mut random);
+            if module::is_in(self.scenario) {
+                module::start_client(&self.load, host.nginx.port);
+            }
         }
 
         // Whole rounds, so that even the shortest run has every fault.

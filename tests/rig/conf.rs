@@ -37,6 +37,7 @@ pub fn text(nginx: &Nginx) -> String {
         Some(given) => given
             .replace("127.0.0.1:8080", &format!("127.0.0.1:{}", nginx.port))
             .replace("127.0.0.1:8081", &format!("127.0.0.1:{}", nginx.second_port)),
+        None if nginx.has_module => nginx.add_module(&serving_ids(nginx)),
         None => serving_ids(nginx),
     };
     let mut http = missing(HTTP_DEFAULTS, &text);

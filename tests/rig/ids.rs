@@ -72,6 +72,15 @@ fn parse_base32(text: &str) -> u64 {
     text.chars().fold(0, |id, symbol| id * 32 + value(symbol))
 }
 
+/// The function that reads an ID in `format`.
+pub fn parser(format: &str) -> fn(&str) -> u64 {
+    match format {
+        "hex" => |text| u64::from_str_radix(text, 16).unwrap(),
+        "base32" => parse_base32,
+        _ => |text| text.parse().unwrap(),
+    }
+}
+
 /// Asks for `bursts` times `count` IDs, by `next_ids` if `batch` and else by `next_id`. None if nobody answers.
 pub fn ids(port: u16, bursts: u64, count: u64, batch: bool) -> Option<Ids> {
     paced_ids(port, bursts, count, batch, 2)
@@ -84,10 +93,5 @@ pub fn paced_ids(port: u16, bursts: u64, count: u64, batch: bool, pause_ms: u64)
     let mut line = String::new();
     reader.read_line(&mut line).ok()?;
     let (pid, format) = line.strip_prefix("pid ")?.strip_suffix('\n')?.split_once(' ')?;
-    let parse: fn(&str) -> u64 = match format {
-        "hex" => |text| u64::from_str_radix(text, 16).unwrap(),
-        "base32" => parse_base32,
-        _ => |text| text.parse().unwrap(),
-    };
-    Some(Ids { pid: pid.parse().unwrap(), parse, reader, line })
+    Some(Ids { pid: pid.parse().unwrap(), parse: parser(format), reader, line })
 }

@@ -1,6 +1,7 @@
 //! One host: an nginx with unprivileged workers, its own folders and its own clock.
 
 mod beside;
+pub mod module;
 mod processes;
 
 use std::fs;
@@ -51,6 +52,10 @@ pub struct Nginx {
     pub system: Arc<System>,
     /// The variables that load and steer a false clock or disk.
     pub(super) preload_env: Vec<(&'static str, String)>,
+    /// What runs as nginx.
+    pub program: PathBuf,
+    /// Whether the rig's configuration has the native module beside Lua: see [`Self::with_module`].
+    pub(super) has_module: bool,
     dir: tempfile::TempDir,
     /// The built checkout whose library is staged.
     build: PathBuf,
@@ -80,6 +85,8 @@ impl Nginx {
             offset_ms: 0,
             system: System::new().into(),
             preload_env: Vec::new(),
+            program: "nginx".into(),
+            has_module: false,
             dir: scratch(),
             build: TOP.into(),
             group: None,

@@ -13,7 +13,7 @@ pub struct Process {
 }
 
 impl Nginx {
-    fn write_configuration(&self) {
+    pub fn write_configuration(&self) {
         write(&self.path("nginx.conf"), conf::text(self));
     }
 
@@ -21,7 +21,7 @@ impl Nginx {
     pub fn try_launch(&mut self) -> Result<(), String> {
         self.write_configuration();
         let _ = fs::remove_file(self.path("logs/nginx.pid"));
-        let mut command = self.system.command("nginx");
+        let mut command = self.system.command(&self.program);
         command
             .arg("-p")
             .arg(self.path(""))
