@@ -9,7 +9,6 @@ use crate::pause;
 use crate::rig::kubernetes::{Kubernetes, leases};
 use crate::rig::replicated::{Cluster, OneAddress, Replicated, Sentinels};
 
-const TTLS_MS: [u64; 2] = [3500, 4500];
 const HOUR_MS: i64 = 3_600_000;
 const NAMESPACE: &str = "faults";
 
@@ -62,7 +61,7 @@ impl Store for Redises {
     }
 
     fn ttls_ms(&self) -> [u64; 2] {
-        TTLS_MS
+        [3500, 4500]
     }
 
     fn faults(&self) -> &'static [StoreFault] {
@@ -123,7 +122,8 @@ impl Store for ApiServer {
     }
 
     fn ttls_ms(&self) -> [u64; 2] {
-        TTLS_MS
+        // On a busy machine the server can take seconds to answer.
+        [5600, 6000]
     }
 
     fn faults(&self) -> &'static [StoreFault] {

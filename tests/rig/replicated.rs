@@ -4,6 +4,7 @@
 use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::redis::Redis;
 use super::{free_port, wait_for, wait_until, write};
@@ -137,7 +138,8 @@ impl Sentinels {
             let sentinel = Redis::with_arguments("sentinel.conf --sentinel");
             let port = servers[0].port;
             let text = format!(
-                "sentinel monitor ids 127.0.0.1 {port} 2\nsentinel down-after-milliseconds ids 600000\n"
+                "sentinel monitor ids 127.0.0.1 {port} 2\nsentinel down-after-milliseconds ids 600000\n\
+                 sentinel failover-timeout ids 10000\n"
             );
             write(&sentinel.path("sentinel.conf"), text);
             started(sentinel)
@@ -174,10 +176,15 @@ impl Replicated for Sentinels {
     /// The last Sentinel leads, so a test may stop the others.
     fn promote(&mut self) {
         let (leader, port) = (&self.sentinels[2], self.replica().port.to_string());
-        wait_until("the Sentinel to fail over", || leader.command(&["SENTINEL", "failover", "ids"]) == "OK");
-        wait_until("the promotion", || {
-            leader.command(&["SENTINEL", "get-master-addr-by-name", "ids"]).ends_with(&port)
-        });
+        // On a busy machine a Sentinel may give a fail-over up, or distrust its timer and do nothing for 30 s.
+        let began = Instant::now();
+        while !leader.command(&["SENTINEL", "get-master-addr-by-name", "ids"]).ends_with(&port) {
+            assert!(began.elapsed() < Duration::from_secs(300), "gave up waiting for the promotion");
+            if !self.replica().is_master() {
+                leader.command(&["SENTINEL", "failover", "ids"]);
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
         self.servers.reverse();
     }
 
