@@ -100,7 +100,7 @@ impl Holder<'_> {
         }
 
         let ticket = slot.grant.ticket(os::random());
-        let caller = self.config.caller(member.state.header().id.load(SeqCst), ticket.token, ticket.term());
+        let caller = self.config.caller(member.state.header().host_id(), ticket.token, ticket.term());
         let began = os::uptime_ms();
         let mut call = Call::new(caller, Purpose::Hold, self.hints);
         let outcome = call.finish(&mut *self.store, &mut System);

@@ -132,7 +132,7 @@ impl Member {
         if !self.is_current() || self.by_hand && !self.was_last() {
             return Ok(None);
         }
-        let caller = config.caller(header.id.load(SeqCst), token, Some(term));
+        let caller = config.caller(header.host_id(), token, Some(term));
         Ok(Some((Caller { by_hand: self.by_hand, ..caller }, used)))
     }
 

@@ -163,7 +163,7 @@ fn take(view: &View, block: Block) -> Step {
 /// The time after which the caller can use the nodes of a record that is not in its way.
 fn last_time_used(view: &View, record: &Record) -> u64 {
     // Our own host's counters cover its IDs, and the end of a hand-set holder's term bounds nothing.
-    let is_ours = view.caller.holds(record) || view.is_shared(record);
+    let is_ours = view.caller.holds(record) || view.is_shared(record) || view.is_own_by_hand(record);
     if is_ours || record.token.is_some() && record.by_hand { record.after } else { record.ends }
 }
 

@@ -124,6 +124,13 @@ impl View<'_> {
         record.token.is_some() && own_host && (caller.by_hand || record.by_hand && self.is_issuing())
     }
 
+    /// Whether a hand-set host meets a record that it left under an earlier configuration. Its own counters
+    /// and marks cover those IDs, however far ahead its clock was.
+    pub fn is_own_by_hand(&self, record: &Record) -> bool {
+        let caller = self.caller;
+        caller.by_hand && record.by_hand && (record.host == caller.host || record.name == caller.name)
+    }
+
     /// The name of the holder or the claimant that keeps the caller off the record's nodes, if any does.
     pub fn rival<'r>(&self, record: &'r Record) -> Option<&'r str> {
         if self.is_held_by_another(record) {
@@ -134,7 +141,8 @@ impl View<'_> {
 
     fn is_held_by_another(&self, record: &Record) -> bool {
         if record.token.is_none() {
-            return record.ends > self.early().saturating_add(HANDOVER_MS) && !self.is_issuing();
+            let is_ahead = record.ends > self.early().saturating_add(HANDOVER_MS);
+            return is_ahead && !self.is_issuing() && !self.is_own_by_hand(record);
         }
         if self.caller.holds(record) || self.is_shared(record) {
             return false;
