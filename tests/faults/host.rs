@@ -97,7 +97,8 @@ impl Host {
     pub fn catch_up(&mut self, allowed_ms: i64) {
         self.wake();
         self.nginx.await_id();
-        let lead_ms = self.nginx.stats()["lead_ms"].as_i64().unwrap();
+        // A worker that is just opening a new state file has no such figure.
+        let lead_ms = crate::rig::wait_for("the lead", || self.nginx.stats()["lead_ms"].as_i64());
         if lead_ms > allowed_ms {
             self.nginx.set_clock(self.nginx.offset_ms + lead_ms);
         }
