@@ -257,17 +257,22 @@ fn a_hand_set_id_has_one_host_and_no_silence_frees_it_for_a_lease() {
 
 #[test]
 fn a_hand_set_host_is_not_barred_by_what_it_released_with_its_clock_ahead() {
-    let mut pool = Pool::new(FORGETFUL);
-    let mut before = pool.hand_set("a", 5, 0);
-    pool.obtain(&mut before);
-    pool.release(&before, pool.time + HOUR as u64);
-    assert_eq!(pool.call(&mut pool.hand_set("b", 5, 0)), taken_by("a"));
+    for is_forgotten in [false, true] {
+        let mut pool = Pool::new(FORGETFUL);
+        let mut before = pool.hand_set("a", 5, 0);
+        pool.obtain(&mut before);
+        if is_forgotten {
+            pool.store.fail_over_to(Records::new());
+        }
+        pool.release(&before, pool.time + HOUR as u64);
+        assert_eq!(pool.call(&mut pool.hand_set("b", 5, 0)), taken_by("a"));
 
-    // It comes back with another state file, and another split of the node.
-    let mut again = pool.hand_set("a", 2, 1);
-    (again.caller.host, again.caller.token) = ("another file".into(), "another token".into());
-    let (_, after, _) = pool.obtain(&mut again);
-    assert!(after <= pool.time);
+        // It comes back with another state file, and another split of the node.
+        let mut again = pool.hand_set("a", 2, 1);
+        (again.caller.host, again.caller.token) = ("another file".into(), "another token".into());
+        let (_, after, _) = pool.obtain(&mut again);
+        assert!(after <= pool.time);
+    }
 }
 
 #[test]

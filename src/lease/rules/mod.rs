@@ -260,6 +260,12 @@ pub fn release(view: &View, block: Block, used: u64) -> Step {
         // The next holder must start after our IDs even if the store has forgotten us.
         record.ends = record.ends.max(used);
         record.also_by_hand.take_if(|token| *token == caller.token);
+        if record.host.is_empty() {
+            // It has forgotten every holder, so this record is ours, and must say so when we come back.
+            record.name = caller.name.clone();
+            record.host = caller.host.clone();
+            record.by_hand = caller.by_hand;
+        }
     }
     if view.record(block) == Some(&record) {
         return Step::Done(Reply::Released);
