@@ -71,7 +71,7 @@ fn turn(host: &HostHandle, path: &Path) -> Result<()> {
     let now = os::uptime_ms();
     let _ = state.header().mark_due_since.compare_exchange(0, now, SeqCst, SeqCst);
     host.writing_since.store(now, SeqCst);
-    let outcome = advance(&state, path, &due);
+    let outcome = advance(host, &state, path, &due);
     host.writing_since.store(0, SeqCst);
     outcome
 }
@@ -79,7 +79,7 @@ fn turn(host: &HostHandle, path: &Path) -> Result<()> {
 /// Puts the marks of the `due` claims' nodes ahead, and onto the disk, unless another process has done so.
 ///
 /// Each call to the disk may take long enough for the state file to be lost, so its health is checked after each.
-fn advance(state: &State, path: &Path, due: &[(&Claim, u64)]) -> Result<()> {
+fn advance(host: &HostHandle, state: &State, path: &Path, due: &[(&Claim, u64)]) -> Result<()> {
     let is_lost = || state.health() != Health::Sound;
     let mark = Mark::open(path)?;
     if is_lost() {
@@ -89,17 +89,22 @@ fn advance(state: &State, path: &Path, due: &[(&Claim, u64)]) -> Result<()> {
         (0..state.counters().len() as u64).filter_map(|node| Some((node, state.last_time(node)?)));
     let used_nodes: Vec<_> = used_nodes.collect();
 
+    // Moving the mark of a node that has gone to another state file would make that one wait again.
+    let is_taken_over = |node| host.node_locks.load().as_ref().is_some_and(|locks| locks.has_rival(node));
+
     // Each used node with its mark: as it is, or as this write leaves it.
     let mut marks = Vec::new();
     let mut moves = Vec::new();
     let mut must_write = false;
     for (node, last_time) in used_nodes {
         let time = mark.read_node(node)?;
-        if time < last_time + NEARLY_DUE_MS {
-            moves.push((node, last_time + LEAD_MS));
-            must_write |= due.iter().any(|&(_, due_node)| due_node == node);
-        } else {
+        if time >= last_time + NEARLY_DUE_MS {
             marks.push((node, time));
+        } else if due.iter().any(|&(_, due_node)| due_node == node) {
+            moves.push((node, last_time + LEAD_MS));
+            must_write = true;
+        } else if !is_taken_over(node) {
+            moves.push((node, last_time + LEAD_MS));
         }
     }
     if must_write {

@@ -102,6 +102,11 @@ impl NodeLocks {
         Ok(())
     }
 
+    /// Whether another state file serves `node`.
+    pub fn has_rival(&self, node: u64) -> bool {
+        self.check_for_rival(node).is_err()
+    }
+
     fn block_start(&self, node: u64) -> u64 {
         let Space { epoch, tick_ms, node_bits, sequence_bits } = Space::of(&self.layout);
         let first_block = short_hash(format!("{epoch}-{tick_ms}-{node_bits}-{sequence_bits}"));
