@@ -77,8 +77,26 @@ group_newest_nginx() {
     system_nginx newest
 }
 
+# Debian has no LuaJIT for musl, so this builds one from Debian's source, into the folder $1.
+build_musl_luajit() {
+    local list=$DEPS/apt/sources.list source=$DEPS/apt/sources/luajit
+    local apt=(sources -o Dir::Etc::sourcelist="$list" -o Dir::Etc::sourceparts=-)
+    echo "deps: building LuaJIT for musl into $1"
+    echo "deb-src $(debian_mirror) bookworm main" > "$list"
+    apt_update "${apt[@]}"
+    mkdir -p "$source"
+    (cd "$source" && apt_in "${apt[@]}" source --download-only luajit2 && tar -xf ./*.orig.tar.* --strip-components 1)
+    # Without -fPIC, Zig links stdout and stderr to one variable.
+    ZIG_GLOBAL_CACHE_DIR=$DEPS/cache/zig MAKEFLAGS='' make -s -C "$source/src" luajit BUILDMODE=static HOST_CC=cc \
+        CC="$DEPS/cross/bin/zig cc -target x86_64-linux-musl -fPIC" \
+        TARGET_LDFLAGS=-dynamic TARGET_LIBS=-lunwind TARGET_STRIP=: > /dev/null
+    install -D "$source/src/luajit" "$1/usr/bin/luajit"
+    install -D -t "$1/lualib/jit" "$source"/src/jit/*.lua
+}
+
 # For each target of `make dist`, bin/on-TARGET runs its programs on an x86-64 machine.
 group_targets() {
+    get_for_platforms cross
     program qemu-aarch64-static qemu-user-static
     unpack_missing
     local qemu=$DEPS/bin/qemu-aarch64-static system
@@ -92,6 +110,7 @@ group_targets() {
     system=$DEPS/systems/x86_64-unknown-linux-musl
     unpack_system x86_64-unknown-linux-musl bookworm amd64 musl busybox-static
     runner x86_64-unknown-linux-musl "$system/lib/x86_64-linux-musl/libc.so" "$system/lib/x86_64-linux-musl"
+    build_musl_luajit "$system"
 
     system=$DEPS/systems/aarch64-unknown-linux-gnu
     unpack_system aarch64-unknown-linux-gnu bookworm arm64 musl luajit2 "${NGINX_PACKAGES[@]}"

@@ -27,6 +27,8 @@ static void become_a_daemon(void) {
     while (getppid() == parent) {
         usleep(1000);
     }
+    /* A call this long after the parent's last one notices the fork, and starts the child's threads. */
+    usleep(20000);
 }
 
 static int fail(SfStatus status) {

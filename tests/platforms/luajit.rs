@@ -1,4 +1,4 @@
-//! Debian's LuaJIT and nginx for another processor, on the files of that target's tarball.
+//! LuaJIT and nginx for another target, on the files of that target's tarball.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use crate::rig::{TOP, files_below, read, run, tool_setting, wait_until};
 use crate::tarball::Tarball;
 use crate::text::assert_matches;
 
-/// Where `tools/deps.sh` has unpacked the target's Debian packages.
+/// Where `tools/deps.sh` has put the target's programs.
 fn debian(tarball: &Tarball) -> PathBuf {
     format!("{}/systems/{}", tool_setting("DEPS"), tarball.target).into()
 }
