@@ -27,8 +27,7 @@ use crate::error::error;
 use crate::host::lease_slot::LeaseSlot;
 use crate::host::state::State;
 use crate::host::{HostHandle, Unavailable};
-use crate::os;
-use crate::protocol::{CHECK_MS, Grant, Term};
+use crate::protocol::{Grant, Term};
 use crate::stats::Stats;
 pub use config::Config;
 pub(crate) use config::{OPTIONS, store_option};
@@ -40,8 +39,6 @@ pub(crate) struct Lease {
     key: u64,
     host: Arc<HostHandle>,
     thread: Background,
-    /// The uptime at which a caller last made sure of the thread.
-    checked_at: AtomicU64,
     /// The `id` of the state file in which the thread has last tried to join the lease's members.
     tried_file: AtomicU64,
 }
@@ -61,7 +58,6 @@ impl Lease {
             config,
             host: host.clone(),
             thread: Background::default(),
-            checked_at: AtomicU64::new(0),
             tried_file: AtomicU64::new(0),
         };
         LEASES.share(fresh, |a, b| a.config == b.config && Arc::ptr_eq(&a.host, &b.host))
@@ -123,12 +119,8 @@ impl Lease {
 
     /// Starts the thread, at first and again in a forked child, and wakes it for a new state file.
     fn tend_thread(self: &Arc<Self>, state: &State) -> Result<(), Unavailable> {
-        let now = os::uptime_ms();
-        if now.abs_diff(self.checked_at.load(SeqCst)) >= CHECK_MS {
-            let user = self.host.config.user.as_ref();
-            self.thread.ensure("snowflake-lease", user, self, holder::run).map_err(Unavailable::Failed)?;
-            self.checked_at.store(now, SeqCst);
-        }
+        let user = self.host.config.user.as_ref();
+        self.thread.ensure("snowflake-lease", user, self, holder::run).map_err(Unavailable::Failed)?;
         if !self.has_tried(state) {
             self.thread.wake();
         }
