@@ -33,7 +33,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SF_VERSION "0.1.0"
+#define SF_VERSION "0.2.0"
 
 // The outcome of a call. The numbers never change; `sf_code` gives the names that Lua and the docs use.
 typedef enum {

@@ -56,7 +56,7 @@ local try_text, try_int64 = native.try_text, native.try_int64
 local MASTER_MAKES_NONE = "nginx's master makes no IDs, as it is another user: "
     .. "call snowflake.new in init_worker_by_lua"
 
-local _M = { _VERSION = "0.1.0" }
+local _M = { _VERSION = "0.2.0" }
 
 ---@type snowflake.Options? what init was given in nginx's master
 local masters_options
