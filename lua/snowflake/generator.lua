@@ -93,9 +93,8 @@ function _M.create(options, node_id)
     end
     local handle, codec_or_message, fault = native.create(list)
     if not handle then
-        return nil,
-            codec_or_message, --[[@as string]]
-            fault
+        ---@cast codec_or_message string
+        return nil, codec_or_message, fault
     end
     return new_object { handle = handle, codec = codec_or_message, now = options.now }
 end
