@@ -128,10 +128,11 @@ end
 ---@param time any
 ---@return string
 local function time_text(time)
-    if type(time) == "string" then
-        return (time:gsub("%z", "?"))
+    local text = arguments.text("time", time)
+    if text then
+        return text
     end
-    return arguments.text("time", time) or type(time)
+    return type(time) == "string" and (time:gsub("%z", "?")) or type(time)
 end
 
 ---@param from number|string

@@ -202,15 +202,17 @@ for name in ffi_string(C.sf_number_names()):gmatch "%S+" do
     table.insert(number_names, name)
 end
 
+-- Makes a table that has every key already, which LuaJIT does faster than it adds them one by one.
+local keys = "id = 0, time = 0, " .. table.concat(number_names, " = 0, ") .. " = 0"
+local new_description = assert(loadstring("return { " .. keys .. " }"))
+
 local function id_description(codec)
-    local description = table_new(0, 2 + #number_names)
+    local description = new_description()
     description.id, description.time = id_text(codec), id_time()
     C.sf_numbers(parts, numbers)
     for index = 1, #number_names do
         local value = numbers.values[index - 1]
-        if value >= 0 then
-            description[number_names[index]] = value
-        end
+        description[number_names[index]] = value >= 0 and value or nil
     end
     return description
 end
