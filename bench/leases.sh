@@ -19,6 +19,8 @@ redis_port=$(free_port)
 export RUNTIME_DIR REDIS_URL=redis://127.0.0.1:$redis_port
 redis-server --bind 127.0.0.1 --port "$redis_port" --save '' --dir "$prefix" > /dev/null &
 redis=$!
+# Otherwise the shell reports its end.
+disown "$redis"
 trap 'clean_up; kill -KILL $redis; rm -rf "$RUNTIME_DIR"' EXIT
 
 port=$(free_port)
