@@ -6,7 +6,7 @@ use crate::rig::checker::{Checker, Follower, code, node};
 use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
 use crate::rig::system::{DAEMON, NOBODY, ROOT, require_root};
-use crate::rig::{assert_has, attempt, run};
+use crate::rig::{assert_has, attempt, run, wait_until};
 use crate::steps::{host_with_clock, marked_id};
 
 const NEXT: &str = "next --runtime-dir runtime --state-dir state";
@@ -31,6 +31,10 @@ fn change_while_draining(change: Change, renew: Change, cause: &str) {
     change(&mut nginx);
     renew(&mut nginx);
     let new = Follower::new(&checker, &nginx);
+    // The mark holds the new worker back too, but only for a moment. After that, only the lock prevents duplicates.
+    wait_until("the new worker to be past the mark", || {
+        !nginx.next().is_err_and(|refusal| code(&refusal) == "not_ready")
+    });
     old.outlast(300);
     let refusal = nginx.next().err().unwrap_or_default();
     drop(old);
