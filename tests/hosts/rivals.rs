@@ -7,7 +7,7 @@ use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
 use crate::rig::system::{DAEMON, NOBODY, ROOT, require_root};
 use crate::rig::{assert_has, attempt, run, wait_until};
-use crate::steps::{host_with_clock, marked_id};
+use crate::steps::{host_with_clock, marked_id, node_mark};
 
 const NEXT: &str = "next --runtime-dir runtime --state-dir state";
 
@@ -99,6 +99,28 @@ fn a_user_who_gets_a_node_back_starts_above_the_one_in_between() {
         assert!(nginx.await_id() > before);
         before = marked_id(&nginx);
     }
+}
+
+#[test]
+fn the_mark_of_a_node_that_was_taken_over_stays_where_its_new_user_found_it() {
+    // The second ID leaves node 0's mark nearly due, so the next write for any node would move it along.
+    let mut first = host_with_clock("machine_id = 0");
+    marked_id(&first);
+    first.set_clock(600);
+    marked_id(&first);
+    first.options = "machine_id = 1".into();
+    first.reload();
+    let path = first.file_in("state").unwrap();
+
+    let mut second = Nginx::new("machine_id = 0");
+    (second.user, second.state_dir, second.workers) = (DAEMON, first.state_dir.clone(), 1);
+    second.start();
+    second.await_id();
+    let found = node_mark(&path, 0);
+
+    assert_eq!(node(marked_id(&first)), 32);
+    assert!(found > 0 && node_mark(&path, 32) > found);
+    assert_eq!(node_mark(&path, 0), found);
 }
 
 #[test]
