@@ -7,7 +7,7 @@ use super::{Clock, Generator, config};
 use crate::error::{Result, Status, error};
 use crate::host::Unavailable;
 use crate::os;
-use crate::protocol::{CHECK_MS, Refusal};
+use crate::protocol::{CHECK_MS, LONGEST_WAIT_MS, Refusal};
 
 /// How long a cold start waits for each thing.
 const COLD_MS: u64 = 5000;
@@ -60,6 +60,9 @@ impl Generator {
         if let Some(lease) = self.source.lease() {
             start.wait_until(COLD_MS, || {
                 self.source.state().ok().is_none_or(|state| lease.is_settled(&state))
+            });
+            start.wait_until(LONGEST_WAIT_MS, || {
+                !self.source.state().is_ok_and(|state| lease.is_about_to_begin(&state))
             });
         }
         let is_opening =

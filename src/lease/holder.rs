@@ -7,7 +7,7 @@ use super::call::{Call, Hints, Purpose, System};
 use super::member::Member;
 use super::rules::Reply;
 use super::store::Store;
-use super::turns::{Role, Turn};
+use super::turns::{self, Role, Turn};
 use super::{Config, Lease};
 use crate::background::Task;
 use crate::error::Result;
@@ -16,7 +16,7 @@ use crate::host::state::State;
 use crate::host::tally::Event;
 use crate::log::{self, Level};
 use crate::os;
-use crate::protocol::Ticket;
+use crate::protocol::{LONGEST_WAIT_MS, Ticket};
 
 /// The longest sleep, after which the thread looks at the state file again.
 const POLL_MS: u64 = 500;
@@ -26,6 +26,9 @@ const RETRY_MS: u64 = 1000;
 
 /// It also waits up to this many times as long as its call took, since a slow call is the sign of a crowd.
 const BACK_OFF: u64 = 8;
+
+/// The slot's problem while its host has been granted a term that has yet to begin.
+pub const BEFORE_THE_TERM: &str = "waiting for the clock to reach the start of the term";
 
 struct Holder<'a> {
     config: &'a Config,
@@ -56,7 +59,7 @@ pub fn run(lease: &Lease, task: &Task) {
                 lease.tried_file.store(state.header().id.load(SeqCst), SeqCst);
             }
         }
-        if !task.pause(holder.work().min(POLL_MS)) {
+        if !task.pause(holder.work(task).min(POLL_MS)) {
             break;
         }
     }
@@ -79,7 +82,7 @@ impl Holder<'_> {
     }
 
     /// Calls the store if it is this process's turn. Returns how long to sleep.
-    fn work(&mut self) -> u64 {
+    fn work(&mut self, task: &Task) -> u64 {
         let Some(member) = &self.member else { return POLL_MS / 10 };
         let slot = member.slot();
         if let Some(hand_set) = &mut self.hand_set {
@@ -105,16 +108,38 @@ impl Holder<'_> {
         let mut call = Call::new(caller, Purpose::Hold, self.hints);
         let outcome = call.finish(&mut *self.store, &mut System);
         self.hints = call.hints();
+        if let Ok(Reply::Granted { after, .. }) = outcome {
+            self.wait_for_term(member, after, task);
+        }
         if member.is_current() {
             self.apply(member, ticket, &outcome);
-            if let Some(ms) = self.delay_after(&outcome, os::uptime_ms() - began, slot) {
-                slot.due.store(os::uptime_ms() + ms, SeqCst);
-            }
+            let delay = self.delay_after(&outcome, os::uptime_ms() - began, slot);
+            turns::schedule(slot, delay, began + self.config.period_ms());
             if outcome.is_ok() {
                 self.role = Role::after_success(slot);
             }
         }
         0
+    }
+
+    /// Waits until the clock has reached a term that starts after the Unix millisecond `after`.
+    ///
+    /// Accepting the term raises the floor of the whole host. Done any sooner, that would stop the old workers of a
+    /// reload, although they issue on other nodes.
+    fn wait_for_term(&self, member: &Member, after: u64, task: &Task) {
+        let slot = member.slot();
+        let start = os::uptime_ms() + after.saturating_sub(os::now_ms()).min(LONGEST_WAIT_MS);
+        // A host that is issuing on this machine ID needs the floor at once.
+        let is_issuing = || self.config.by_hand || slot.remaining_ms() > 0;
+        while os::uptime_ms() < start && member.is_current() && !is_issuing() {
+            let (now, period) = (os::uptime_ms(), self.config.period_ms());
+            slot.problem.set(BEFORE_THE_TERM);
+            // This keeps the turn. Another process's call would ask for a new term, with a later start.
+            slot.due.store(now + period, SeqCst);
+            if !task.pause(start.saturating_sub(now).min(period / 2)) {
+                return;
+            }
+        }
     }
 
     /// How soon the next call is due, if that is not one period after the start of this one.

@@ -103,6 +103,11 @@ impl Lease {
         self.has_tried(state) && (self.config.by_hand || slot_for(self.key, state).is_some_and(has_answer))
     }
 
+    /// Whether the host has been granted a term, and only waits for the clock to reach it.
+    pub fn is_about_to_begin(&self, state: &State) -> bool {
+        self.problem(state).is_some_and(|problem| problem == holder::BEFORE_THE_TERM)
+    }
+
     /// Why the last call to the store gave no grant, if it did not.
     pub fn problem(&self, state: &State) -> Option<String> {
         slot_for(self.key, state)?.problem()

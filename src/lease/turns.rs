@@ -66,3 +66,46 @@ impl Role {
         Self::Leader { due: slot.due.load(SeqCst) }
     }
 }
+
+/// Sets when the host calls next, once a call has ended. `delay_ms` is how long that call asks it to wait, and
+/// `renewal` is the uptime at which a term would have to be renewed.
+///
+/// Slow calls overlap, so one process may win a term while another is refused. The renewal then goes before the
+/// refused call's delay, whichever of them ends last.
+pub fn schedule(slot: &LeaseSlot, delay_ms: Option<u64>, renewal: u64) {
+    if let Some(ms) = delay_ms {
+        slot.due.store(os::uptime_ms() + ms, SeqCst);
+    }
+    if slot.remaining_ms() > 0 {
+        slot.due.fetch_min(renewal, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::state::State;
+    use crate::id::Layout;
+    use crate::protocol::Term;
+
+    const HOUR_MS: u64 = 3_600_000;
+
+    #[test]
+    fn the_delay_of_a_refused_call_never_puts_off_a_renewal() {
+        let state = State::private(&Layout::DEFAULT).unwrap();
+        let (header, renewal) = (state.header(), os::uptime_ms() + 1500);
+        let slot = &header.leases.0[0];
+        let refuse = || schedule(slot, Some(HOUR_MS), renewal);
+
+        refuse();
+        assert!(slot.due.load(SeqCst) >= HOUR_MS + renewal - 1500);
+
+        let term = Term { machine: 1, until: os::now_ms() + HOUR_MS };
+        assert!(slot.grant.accept(slot.grant.ticket(7), term, 0, &header.bounds, os::now_ms()));
+        schedule(slot, None, renewal);
+        assert_eq!(slot.due.load(SeqCst), renewal);
+
+        refuse();
+        assert_eq!(slot.due.load(SeqCst), renewal);
+    }
+}

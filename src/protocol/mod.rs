@@ -12,6 +12,6 @@ mod issuer;
 
 pub use bounds::{Bounds, CHECK_MS};
 pub use counter::{Counter, Miss};
-pub use floor::{Floor, SHORT_WAIT_MS};
+pub use floor::{Floor, LONGEST_WAIT_MS, SHORT_WAIT_MS};
 pub use grant::{Grant, Term, Ticket};
 pub use issuer::{Issuer, Memory, Refusal, Run};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use libc::{SIGCONT, SIGSTOP};
 
 use crate::rig::checker::{Follower, node, unix_ms};
+use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
 use crate::rig::{assert_has, now_ms};
 use crate::{await_renewal, holder, host, recorded, side_by_side, started};
@@ -97,4 +98,29 @@ fn a_redis_whose_clock_was_hours_ahead_grants_again_once_it_is_set() {
     assert!(opens() <= now_ms() + 3000 && recorded(&redis, 1, "ends") <= now_ms() + 603_000);
     drop(follower);
     checker.assert_flawless();
+}
+
+#[test]
+fn a_term_that_starts_ahead_of_the_clock_holds_up_no_other_node_of_the_host() {
+    let (mut redis, checker) = (Redis::new().with_clock(), Arc::default());
+    redis.start();
+    redis.set_clock(2500);
+    let mut nginx = Nginx::started("layout = 'fleet', machine_id = 2");
+    let draining = Follower::new(&checker, &nginx);
+    nginx.options = redis.option("range = { 4, 4 }");
+    nginx.reload();
+    let id = nginx.await_id();
+    assert!(node(id) == 4 && unix_ms(id) > recorded(&redis, 4, "after"));
+    draining.outlast(0);
+    drop(draining);
+    checker.assert_flawless();
+}
+
+#[test]
+fn a_cold_start_waits_until_its_term_has_begun() {
+    let mut redis = Redis::new().with_clock();
+    redis.start();
+    redis.set_clock(2800);
+    let id = started(&redis, "a", "").next().unwrap();
+    assert!(unix_ms(id) > recorded(&redis, node(id), "after") && unix_ms(id) <= now_ms() + 11);
 }
