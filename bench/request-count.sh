@@ -37,23 +37,29 @@ instructions() (
             sleep 0.1
         done
     }
+    # has_written PART. nginx misses a signal that comes just before it sleeps, so a connection wakes it.
+    has_written() {
+        grep -q '^totals:' "$counts/part.$1-01" && return
+        true <> "/dev/tcp/127.0.0.1/$port"
+        return 1
+    }
     while_alive send "$port" "$path" 1
     send "$port" "$path" "$WARM_UP" || exit 1
     kill -USR1 $nginx
-    while_alive grep -q '^totals:' "$counts/part.1-01"
+    while_alive has_written 1
     send "$port" "$path" "$COUNTED" || exit 1
     kill -USR1 $nginx
-    while_alive grep -q '^totals:' "$counts/part.2-01"
+    while_alive has_written 2
     [ -z "${KEEP_PROFILES:-}" ] || cp "$counts/part.2-01" "$KEEP_PROFILES/callgrind.$name"
     echo $(($(sed -n 's/^totals: //p' "$counts/part.2-01") / COUNTED))
 )
 
 # write_peer_format FOLDER: writes peer.conf beside snowflake.conf. Its log format "peer" is the same line, with
-# $request_id and with nothing decoded.
+# $request_id and with nothing decoded. It is one quoted piece, which is the cheapest for nginx.
 write_peer_format() {
     # shellcheck disable=SC2016 # these are nginx's variables
     sed -n '/^log_format/,$ { s/log_format snowflake/log_format peer/; s/$snowflake_id/$request_id/
-        s/$snowflake_[a-z_]*//g; p }' "$1/snowflake.conf" > "$1/peer.conf"
+        s/$snowflake_[a-z_]*//g; p }' "$1/snowflake.conf" | sed -z "s/'\n *'//g" > "$1/peer.conf"
 }
 
 require_clean_log() {
