@@ -183,6 +183,11 @@ fn register_for_exit(started: &Started) {
 }
 
 extern "C" fn finish_at_exit() {
+    // A panic that got into libc would abort the process.
+    let _ = catch_unwind(stop_every_thread);
+}
+
+fn stop_every_thread() {
     let threads = THREADS.items();
     let ours = || threads.iter().filter(|started| started.task.pid == process::id());
     ours().for_each(Started::stop);

@@ -3,12 +3,11 @@
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
-use std::process::Command;
 
 use crate::rig::nginx::Nginx;
 use crate::rig::redis::Redis;
 use crate::rig::tls::make_certificates;
-use crate::rig::{TOP, assert_has, chmod, free_port, read, run, write};
+use crate::rig::{assert_has, chmod, free_port, read, write};
 use crate::side_by_side;
 
 /// No resolver sends a label of more than 63 bytes anywhere.
@@ -136,12 +135,8 @@ fn a_slow_lookup_and_dead_first_addresses_only_delay_the_lease() {
     assert_eq!(unsafe { libc::listen(dead[0].as_raw_fd(), 0) }, 0);
     let _queued = TcpStream::connect(("127.0.0.2", redis.port)).unwrap();
 
-    let mut nginx = Nginx::new(&format!("redis = 'redis://{}:{}'", unresolvable_name(), redis.port));
-    let library = nginx.path("resolver.so");
-    run(Command::new("cc")
-        .args(["-shared", "-fPIC", &format!("{TOP}/tests/rig/resolver.c"), "-o"])
-        .arg(&library));
-    nginx.env = vec![("LD_PRELOAD", library.display().to_string())];
+    let mut nginx = Nginx::new(&format!("redis = 'redis://{}:{}'", unresolvable_name(), redis.port))
+        .preloading("resolver");
     nginx.start();
     nginx.await_id();
 }

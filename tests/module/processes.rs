@@ -139,3 +139,14 @@ fn a_worker_whose_folder_is_unusable_serves_and_says_why() {
     nginx.await_log("[error]");
     assert_has(&nginx.log(), "runtime_dir");
 }
+
+#[test]
+fn a_panic_at_a_workers_start_or_exit_does_not_reach_nginx() {
+    let mut nginx = with_one_worker(gateway("machine_id=3", "", "")).preloading("bad_uptime");
+    nginx.start();
+    nginx.await_log("panicked");
+    wait_until("IDs", || request_ids(nginx.port, 1).is_some_and(|(_, ids)| ids[0].is_ok()));
+    nginx.stop();
+    let log = nginx.log();
+    assert!(log.matches("panicked").count() == 2 && !log.contains("on signal"), "{log}");
+}

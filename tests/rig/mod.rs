@@ -138,6 +138,13 @@ pub fn run(command: &mut Command) -> String {
     ran.out
 }
 
+/// Compiles `tests/rig/NAME.c` into `library`, for `LD_PRELOAD`.
+pub fn build_preload(name: &str, library: &Path) {
+    run(Command::new("cc")
+        .args(["-shared", "-fPIC", &format!("{TOP}/tests/rig/{name}.c"), "-o"])
+        .arg(library));
+}
+
 /// A negative pid is a process group.
 pub fn signal(pid: i32, signal: i32) {
     assert!(pid.abs() > 1);

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use super::{TOP, attempt, free_port, run, scratch, signal, wait_until, write};
+use super::{attempt, build_preload, free_port, scratch, signal, wait_until, write};
 
 pub struct Redis {
     dir: tempfile::TempDir,
@@ -36,8 +36,7 @@ impl Redis {
 
     /// Lets [`Self::set_clock`] step the server's clock, from its next start on.
     pub fn with_clock(self) -> Self {
-        let source = format!("{TOP}/tests/rig/clock.c");
-        run(Command::new("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(self.path("clock.so")));
+        build_preload("clock", &self.path("clock.so"));
         self.set_clock(0);
         self
     }

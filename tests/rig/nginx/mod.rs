@@ -18,7 +18,8 @@ use super::http::{self, Response};
 pub use super::ids::{Line, ids};
 use super::system::{NOBODY, System};
 use super::{
-    TOP, chmod, files_below, free_port, read, run, scratch, tool_setting, wait_for, wait_until, write,
+    TOP, build_preload, chmod, files_below, free_port, read, run, scratch, tool_setting, wait_for,
+    wait_until, write,
 };
 
 /// A change to a public field takes effect at the next start, reload or upgrade.
@@ -148,13 +149,17 @@ impl Nginx {
     }
 
     /// Lets the files `disk.stall` and `disk.full` break the mark's disk.
-    pub fn with_disk(mut self) -> Self {
-        let source = format!("{TOP}/tests/rig/disk.c");
-        run(Command::new("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(self.path("disk.so")));
-        self.preload_env = vec![
-            ("LD_PRELOAD", self.path("disk.so").display().to_string()),
-            ("DISK_FAULT", self.path("disk").display().to_string()),
-        ];
+    pub fn with_disk(self) -> Self {
+        let mut nginx = self.preloading("disk");
+        nginx.preload_env.push(("DISK_FAULT", nginx.path("disk").display().to_string()));
+        nginx
+    }
+
+    /// Preloads `tests/rig/NAME.c` into every process.
+    pub fn preloading(mut self, name: &str) -> Self {
+        let library = self.path(&format!("{name}.so"));
+        build_preload(name, &library);
+        self.preload_env = vec![("LD_PRELOAD", library.display().to_string())];
         self
     }
 
