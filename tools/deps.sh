@@ -283,7 +283,7 @@ group_libclang() {
         [ -n "$found" ] || { search_paths "" && echo "export LIBCLANG_PATH=\"$lib\""; }
         # Without the rest of clang, headers such as stddef.h have to be the C compiler's.
         echo "export BINDGEN_EXTRA_CLANG_ARGS=\"-idirafter $(cc -print-file-name=include)\""
-        echo "export C_INCLUDE_PATH=\"$root/usr/include\""
+        echo "export C_INCLUDE_PATH=\"$root/usr/include\" LIBRARY_PATH=\"$lib\""
         echo 'exec "$@"'
     } | script with-libclang
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::rig::nginx::module::{BUILT, named_source};
-use crate::rig::{TOP, assert_has, chmod, read, run, scratch, tool_setting, write};
+use crate::rig::{TOP, assert_has, read, run, scratch, tool_setting, write};
 
 fn check_linking(module: &Path) {
     let symbols = run(Command::new("nm").args(["--dynamic", "--defined-only"]).arg(module));
@@ -33,27 +33,21 @@ fn nginxs_own_build_makes_a_module_that_loads() {
     let work = scratch();
     run(Command::new("cp").arg("-r").args([tree.join("auto"), tree.join("src")]).arg(work.path()));
 
-    // This stands in for cargo, to spare a second build of the archive that `make nginx-module` has built.
-    let archive = "release/libngx_http_snowflake_module.a";
-    let cargo = work.path().join("cargo");
-    let script = format!(
-        r#"#!/bin/sh -e
-test -f "$NGINX_SOURCE_DIR/src/core/nginx.h" -a -f "$NGINX_BUILD_DIR/ngx_auto_config.h" -a -f "$5"
-install -D "{TOP}/target/lua/{archive}" "$7/{archive}""#
-    );
-    write(&cargo, script);
-    chmod(&cargo, 0o755);
+    // With a copy of what `make nginx-module` has built, cargo compiles only what depends on this nginx.
+    let built = work.path().join("objs/snowflake");
+    std::fs::create_dir_all(&built).unwrap();
+    run(Command::new("cp").args(["-a", &format!("{TOP}/target/lua/release")]).arg(built));
 
     let configure =
         ["auto/configure", "configure"].map(|name| tree.join(name)).into_iter().find(|it| it.exists());
-    run(Command::new("sh")
+    run(Command::new("with-libclang")
+        .arg("sh")
         .arg(configure.unwrap())
-        .args(["--with-compat", "--without-http_gzip_module", "--without-http_rewrite_module"])
+        .args(["--with-compat", "--without-http_gzip_module"])
         .arg(format!("--add-dynamic-module={TOP}/nginx-module"))
         .current_dir(work.path()));
-    run(Command::new("make")
-        .args(["-f", "objs/Makefile", "modules"])
-        .arg(format!("CARGO={}", cargo.display()))
+    run(Command::new("with-libclang")
+        .args(["make", "-f", "objs/Makefile", "modules"])
         .current_dir(work.path()));
     let module = work.path().join("objs/ngx_http_snowflake_module.so");
     check_linking(&module);
