@@ -18,7 +18,7 @@ enum {
   SF_INVALID_TIME = 14,
 }; typedef int SfStatus;
 enum {
-  SF_ABI_VERSION = 3,
+  SF_ABI_VERSION = 4,
 }; typedef int SfAbi;
 typedef struct SfCodec SfCodec;
 typedef struct SfGenerator SfGenerator;
@@ -76,7 +76,7 @@ typedef struct {
 typedef struct {
   uint8_t time[24];
   uint8_t node[10];
-  uint8_t sequence[10];
+  uint8_t sequence[11];
   uint8_t time_length;
   uint8_t node_length;
   uint8_t sequence_length;

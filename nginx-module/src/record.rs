@@ -3,7 +3,7 @@
 //! An internal redirect clears a module's context, but no variable. So the pointer to the record lies in the
 //! slot of a variable that only the module can name.
 
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 
 use ngx::ffi::ngx_http_log_handler_pt;
@@ -37,6 +37,8 @@ pub struct Record<'r> {
     pub former_log_handler: ngx_http_log_handler_pt,
     /// The text of an ID that the generator made. Zeroes follow it, as some modules expect of a header.
     digits: [u8; 24],
+    /// Empty until a variable needs them.
+    fields: UnsafeCell<LogFields>,
 }
 
 /// What came of asking for a request's ID.
@@ -154,6 +156,7 @@ impl<'r> Record<'r> {
             is_sent_upstream: Cell::new(false),
             former_log_handler: None,
             digits: [0; 24],
+            fields: UnsafeCell::default(),
         })?;
         // SAFETY: the slot is ours alone.
         unsafe { *Self::slot(request) = ptr::from_mut(record).cast() };
@@ -164,13 +167,23 @@ impl<'r> Record<'r> {
     }
 
     /// The ID's time, node and sequence. They are empty unless it is an ID of the generator's layout and format.
-    #[inline]
-    pub fn fields(&self) -> LogFields {
-        match (worker::generator(), self.source) {
-            (Ok(generator), Source::Made(id)) => LogFields::new(generator.codec(), id),
-            (Ok(generator), Source::Inherited) => LogFields::from_text(generator.codec(), self.id),
-            _ => LogFields::default(),
+    #[inline(always)]
+    pub fn fields(&self) -> &LogFields {
+        // SAFETY: no caller keeps the reference, and each call writes the same bytes.
+        let fields = unsafe { &mut *self.fields.get() };
+        match self.source {
+            Source::Made(id) => worker::decode(id, fields),
+            Source::Inherited => decode_text(self.id, fields),
+            Source::Fallback => {}
         }
+        fields
+    }
+}
+
+#[inline(never)]
+fn decode_text(id: &[u8], fields: &mut LogFields) {
+    if let Some(id) = worker::generator().ok().and_then(|generator| generator.codec().read(id)) {
+        worker::decode(id, fields);
     }
 }
 

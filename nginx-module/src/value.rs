@@ -34,11 +34,13 @@ impl Value {
         Self { bits: (text.len() as u32) << LENGTH.trailing_zeros() | VALID, data: text.as_ptr() }
     }
 
-    /// The same, which nginx computes again at its next use.
+    /// What nginx's own variables have for a header that the request lacks.
+    pub const MISSING: Self = Self { bits: NOT_FOUND, data: c"".as_ptr().cast() };
+
+    /// The same value, which nginx computes again at its next use.
     #[inline]
-    pub fn until_next_use(text: &[u8]) -> Self {
-        let value = Self::new(text);
-        Self { bits: value.bits | NO_CACHEABLE, ..value }
+    pub fn until_next_use(self) -> Self {
+        Self { bits: self.bits | NO_CACHEABLE, ..self }
     }
 
     /// The text of what nginx gave for a variable. Empty if it gave null, or did not find the variable.

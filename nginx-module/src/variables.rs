@@ -112,7 +112,7 @@ unsafe extern "C" fn get_all(
     unsafe {
         fill(raw, |request, set| {
             let (record, indexes) = (Record::get(request)?, &request.server.indexes);
-            let fields = request.keep(record.fields())?;
+            let fields = record.fields();
             set(indexes.source, Value::new(source_name(record.source).as_bytes()));
             set(indexes.time, Value::new(fields.time()));
             set(indexes.node, Value::new(fields.node()));
@@ -142,7 +142,7 @@ unsafe extern "C" fn get_trace_id(
 fn trace_id(request: Request) -> Value {
     let headers = request.headers_in();
     let id = if headers.has_name_as_long_as("traceparent") { rules::trace_id(headers.lines()) } else { None };
-    Value::until_next_use(id.unwrap_or_default())
+    id.map_or(Value::MISSING, Value::new).until_next_use()
 }
 
 fn source_name(source: Source) -> &'static str {

@@ -12,6 +12,7 @@ use ngx::http::HttpModuleMainConf;
 use ngx::log::ngx_cycle_log;
 use ngx::ngx_log_error;
 use snowflake::id::text::Text;
+use snowflake::request::{LogDecoder, LogFields};
 use snowflake::{Generator, Start, log};
 
 use crate::options::Options;
@@ -22,6 +23,9 @@ const LOG_INTERVAL_MS: usize = 250;
 
 /// It is never dropped. The library's exit hook writes the last mark and gives a lease back.
 static GENERATOR: OnceLock<Result<Generator, String>> = OnceLock::new();
+
+/// A worker that has a generator has this too.
+static mut DECODER: Option<LogDecoder> = None;
 
 /// The generator, or why this process has none.
 #[inline]
@@ -55,6 +59,16 @@ pub fn write_id(generator: &Generator, id: u64, out: &mut [u8; 20]) -> usize {
     length
 }
 
+/// Puts the parts of `id` into `fields`, by the generator's layout.
+#[inline(always)]
+pub fn decode(id: u64, fields: &mut LogFields) {
+    let decoder = &raw mut DECODER;
+    // SAFETY: only nginx's thread comes here.
+    if let Some(decoder) = unsafe { &mut *decoder } {
+        decoder.decode(id, fields);
+    }
+}
+
 fn options(cycle: &ngx_cycle_t) -> Option<&Options> {
     Module::main_conf(cycle)?.options.as_ref()
 }
@@ -84,8 +98,12 @@ pub unsafe extern "C" fn start(cycle: *mut ngx_cycle_t) -> ngx_int_t {
         collect_log(cycle.log);
         let made = GENERATOR.get_or_init(|| options.generator(worker_id));
         match made {
-            // After a failure it logs the cause itself, and keeps trying.
-            Ok(generator) => drop(generator.start(kind_of_start(worker_id))),
+            Ok(generator) => {
+                // SAFETY: only nginx's thread uses it.
+                unsafe { DECODER = Some(LogDecoder::new(generator.codec().layout)) };
+                // After a failure it logs the cause itself, and keeps trying.
+                drop(generator.start(kind_of_start(worker_id)));
+            }
             Err(cause) => {
                 ngx_log_error!(log::Level::Error, cycle.log, "snowflake: {cause}");
             }

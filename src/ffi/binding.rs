@@ -14,7 +14,7 @@ use crate::{Call, Generator, Start, log};
 /// Changes whenever a function or a type of `src/ffi/` does.
 #[repr(C)]
 pub enum Abi {
-    AbiVersion = 3,
+    AbiVersion = 4,
 }
 
 /// The `SF_ABI_VERSION` that the library was built with. A binding checks it before anything else.

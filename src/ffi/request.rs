@@ -1,5 +1,6 @@
 //! The private interface of `lua/snowflake/request/`. Like `binding`, it may change in any release.
 
+use std::cell::RefCell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
@@ -8,7 +9,7 @@ use super::{guard, required, string};
 use crate::Generator;
 use crate::error::Status;
 use crate::id::Codec;
-use crate::request::{self, Header, LogFields};
+use crate::request::{self, Header, LogDecoder, LogFields};
 
 /// Text without a final NUL, laid out as in ngx_lua's `ngx_http_lua_ffi_str_t`.
 #[repr(C)]
@@ -181,11 +182,25 @@ pub unsafe extern "C" fn sf_log_fields(
     fields: Option<&mut LogFields>,
 ) -> Status {
     guard(|| {
+        let (codec, fields) = (required("codec", codec)?, required("fields", fields)?);
         // SAFETY: the caller's promise.
-        *required("fields", fields)? =
-            LogFields::from_text(required("codec", codec)?, unsafe { items(id.cast(), length) });
+        match codec.read(unsafe { items(id.cast(), length) }) {
+            Some(id) => decode(codec, id, fields),
+            None => *fields = LogFields::default(),
+        }
         Ok(())
     })
+}
+
+/// Decodes with this thread's decoder, which is made anew if Lua has changed its generator's layout.
+fn decode(codec: &Codec, id: u64, fields: &mut LogFields) {
+    thread_local! {
+        static DECODER: RefCell<Option<LogDecoder>> = const { RefCell::new(None) };
+    }
+    DECODER.with_borrow_mut(|decoder| {
+        decoder.take_if(|decoder| *decoder.layout() != codec.layout);
+        decoder.get_or_insert_with(|| LogDecoder::new(codec.layout)).decode(id, fields);
+    });
 }
 
 /// What is kept about one client request. A text that is not set has a length of 0.
@@ -252,7 +267,7 @@ pub extern "C" fn sf_try_record_id(
     let Ok(id) = u64::try_from(sf_try_next(Some(generator), cached)) else { return false };
     let status = guard(|| {
         let codec = generator.codec();
-        record.fields = LogFields::new(codec, id);
+        decode(codec, id, &mut record.fields);
         let length = codec.format.write(id, &mut record.made);
         record.id = record.made[..length].into();
         record.source = "made".as_bytes().into();

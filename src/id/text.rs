@@ -107,7 +107,7 @@ pub struct Text {
 
 impl Text {
     /// As [`Format::write`]. In a burst, most IDs differ from the one before in their last two symbols alone.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, format: Format, id: u64) -> usize {
         // Constants, so that each division compiles to a multiplication or a shift.
         let (stem, symbols) = match format {

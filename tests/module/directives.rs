@@ -131,6 +131,20 @@ fn a_server_may_rename_the_header_or_turn_it_off() {
 }
 
 #[test]
+fn a_plain_log_shows_a_missing_trace_id_as_a_hyphen() {
+    let mut nginx = with_http(
+        "snowflake machine_id=3;\nlog_format plain '$snowflake_source $snowflake_trace_id';\n\
+         server { listen 127.0.0.1:8080; access_log logs/plain.log plain; return 200; }",
+    );
+    nginx.start();
+    let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+    nginx.get("/", &[]);
+    nginx.get("/", &[("traceparent", &format!("00-{trace}-00f067aa0ba902b7-01"))]);
+    nginx.stop();
+    assert_eq!(crate::rig::read(nginx.path("logs/plain.log")), format!("made -\nmade {trace}\n"));
+}
+
+#[test]
 fn the_variables_need_no_include_and_follow_the_format() {
     let mut nginx = with_http(
         "snowflake machine_id=3 format=hex;\nserver { listen 127.0.0.1:8080; return 200 \

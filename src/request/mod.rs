@@ -1,15 +1,13 @@
 //! The rules for a request's ID that hold on every server: which headers stand for it, which value from a
 //! peer is kept, what the log shows, and what is reported when a request has to do without.
 
-use std::cell::Cell;
-
-use lexical_write_integer::ToLexical;
+mod log_fields;
 
 use crate::Generator;
 use crate::error::{Result, ensure, quote};
 use crate::host::tally::{Event, Tally};
-use crate::id::{Codec, time};
 use crate::log::Level;
+pub use log_fields::{LogDecoder, LogFields};
 
 /// The longest ID that is kept from a peer. It is the limit that AWS sets for its trace header.
 const MAX_INHERITED_LENGTH: usize = 256;
@@ -158,78 +156,6 @@ fn parse_traceparent(value: &[u8]) -> Option<&[u8]> {
     Some(trace_id)
 }
 
-/// An ID's parts as the log shows them: text without a final NUL.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct LogFields {
-    /// RFC 3339 in UTC, with milliseconds.
-    time: [u8; 24],
-    node: [u8; 10],
-    sequence: [u8; 10],
-    time_length: u8,
-    node_length: u8,
-    sequence_length: u8,
-}
-
-impl LogFields {
-    /// The parts of an ID.
-    #[inline]
-    pub fn new(codec: &Codec, id: u64) -> Self {
-        let parts = codec.layout.split(id);
-        let mut fields = Self::of_tick(parts.unix_ms as u64, parts.node as u32);
-        fields.sequence_length = (parts.sequence as u32).to_lexical(&mut fields.sequence).len() as u8;
-        fields
-    }
-
-    /// The time and the node alone. The last answer is kept, as on a busy server most requests share both.
-    #[inline]
-    fn of_tick(unix_ms: u64, node: u32) -> Self {
-        thread_local! {
-            static LAST: Cell<Option<(u64, u32, LogFields)>> = const { Cell::new(None) };
-        }
-        match LAST.get() {
-            Some((last_ms, last_node, fields)) if (last_ms, last_node) == (unix_ms, node) => fields,
-            _ => {
-                let fields = Self::write_tick(unix_ms, node);
-                LAST.set(Some((unix_ms, node, fields)));
-                fields
-            }
-        }
-    }
-
-    #[cold]
-    fn write_tick(unix_ms: u64, node: u32) -> Self {
-        let mut fields = Self::default();
-        fields.time.copy_from_slice(time::format(unix_ms).as_bytes());
-        fields.time_length = fields.time.len() as u8;
-        fields.node_length = node.to_lexical(&mut fields.node).len() as u8;
-        fields
-    }
-
-    /// The parts of an ID in text. All are empty if it is not one of `codec`, as a peer's UUID is not.
-    pub fn from_text(codec: &Codec, text: &[u8]) -> Self {
-        codec.read(text).map(|id| Self::new(codec, id)).unwrap_or_default()
-    }
-
-    /// When the ID was made.
-    #[inline]
-    pub fn time(&self) -> &[u8] {
-        &self.time[..self.time_length.into()]
-    }
-
-    /// The node that made it, in decimal.
-    #[inline]
-    pub fn node(&self) -> &[u8] {
-        &self.node[..self.node_length.into()]
-    }
-
-    /// Its place in its tick, in decimal.
-    #[inline]
-    pub fn sequence(&self) -> &[u8] {
-        &self.sequence[..self.sequence_length.into()]
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -335,19 +261,5 @@ mod tests {
         assert_eq!(trace_of(&format!("00-{TRACE}-{:016}-01", 0)), None);
         let valid = format!("00-{TRACE}-{PARENT}-01");
         assert_eq!(trace_id(headers(&[("traceparent", &valid), ("traceparent", &valid)])), None);
-    }
-
-    #[test]
-    fn the_log_shows_the_parts_of_our_ids_alone() {
-        let shown = |id: &str| {
-            let fields = LogFields::from_text(&Codec::DEFAULT, id.as_bytes());
-            String::from_utf8([fields.time(), fields.node(), fields.sequence()].join(&b' ')).unwrap()
-        };
-        let id = |ms: u64, node: u64, sequence: u64| (ms << 22 | node << 12 | sequence).to_string();
-        assert_eq!(shown(&id(1, 1023, 4095)), "2020-01-01T00:00:00.001Z 1023 4095");
-        assert_eq!(shown(&id(1, 0, 0)), "2020-01-01T00:00:00.001Z 0 0");
-        assert_eq!(shown(&id(2, 7, 10)), "2020-01-01T00:00:00.002Z 7 10");
-        assert_eq!(shown("0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a"), "  ");
-        assert_eq!(shown(""), "  ");
     }
 }
