@@ -96,30 +96,33 @@ impl<'r> Headers<'r> {
 
     /// A quick way to rule out that a header has `name`.
     #[inline]
-    pub fn has_name_as_long_as(self, name: &str) -> bool {
+    pub fn has_name_as_long_as(self, name: &[u8]) -> bool {
         self.parts().any(|part| part.iter().any(|header| header.key.len == name.len()))
     }
 
     /// Adds a header at the end.
     #[inline]
     pub fn add(self, name: &'r HeaderName, value: &'r [u8]) -> Option<()> {
-        // SAFETY: the promise of `new`. A list that is zeroes has no last part.
-        unsafe {
-            let place = match (*self.list).last.as_mut() {
-                Some(last) if last.nelts < (*self.list).nalloc => {
-                    last.nelts += 1;
-                    last.elts.cast::<ngx_table_elt_t>().add(last.nelts - 1)
-                }
-                _ => self.grow()?.as_ptr(),
-            };
-            place.write(name.with_value(value));
-        }
-        Some(())
+        if self.add_if_room(name, value) { Some(()) } else { self.grow_by(name.with_value(value)) }
     }
 
-    /// The place for a header, in a list that has no room.
+    /// The same, unless the list would have to grow. Returns whether the header was added.
+    #[inline]
+    pub fn add_if_room(self, name: &'r HeaderName, value: &'r [u8]) -> bool {
+        // SAFETY: the promise of `new`. A list that is zeroes has no last part.
+        unsafe {
+            let Some(last) = (*self.list).last.as_mut().filter(|last| last.nelts < (*self.list).nalloc)
+            else {
+                return false;
+            };
+            last.elts.cast::<ngx_table_elt_t>().add(last.nelts).write(name.with_value(value));
+            last.nelts += 1;
+        }
+        true
+    }
+
     #[cold]
-    fn grow(self) -> Option<NonNull<ngx_table_elt_t>> {
+    fn grow_by(self, header: ngx_table_elt_t) -> Option<()> {
         // SAFETY: the promise of `new`.
         unsafe {
             // nginx makes no list for a request that it refuses at its first line, nor under HTTP/0.9.
@@ -127,12 +130,12 @@ impl<'r> Headers<'r> {
             if is_missing && ngx_list_init(self.list, self.pool, 1, size_of::<ngx_table_elt_t>()) != OK {
                 return None;
             }
-            NonNull::new(ngx_list_push(self.list).cast())
+            NonNull::new(ngx_list_push(self.list))?.cast().write(header);
         }
+        Some(())
     }
 
     /// Marks every header with `name` as deleted. nginx heeds that mark in a response, but not in a request.
-    #[inline]
     pub fn hide(self, name: &HeaderName) {
         for part in self.parts() {
             for header in part {

@@ -125,10 +125,17 @@ fn choose_and_send_upstream(request: Request) -> Option<ngx_int_t> {
 unsafe extern "C" fn filter_response(raw: *mut ngx_http_request_t) -> ngx_int_t {
     // SAFETY: nginx passes a live request.
     let request = unsafe { Request::of_client(raw) };
+    let is_done = !request.server.is_on || !request.is(raw) || try_send_to_client(request);
     // SAFETY: the same request.
-    unsafe {
-        if request.server.is_on && request.is(raw) { send_to_client(raw, request) } else { next_filter(raw) }
-    }
+    unsafe { if is_done { next_filter(raw) } else { send_to_client(raw, request) } }
+}
+
+/// Serves the usual response, which has no such header yet and room for one. It calls nothing, and cannot panic.
+#[inline(always)]
+fn try_send_to_client(request: Request) -> bool {
+    let (headers, name) = (request.headers_out(), &request.server.header);
+    let Some(record) = Record::find(request) else { return false };
+    !headers.has_name_as_long_as(name.text) && headers.add_if_room(name, record.id)
 }
 
 /// Makes the ID the only value of its header in the response, whatever an upstream or the cache had there.

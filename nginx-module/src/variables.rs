@@ -141,7 +141,8 @@ unsafe extern "C" fn get_trace_id(
 #[inline(always)]
 fn trace_id(request: Request) -> Value {
     let headers = request.headers_in();
-    let id = if headers.has_name_as_long_as("traceparent") { rules::trace_id(headers.lines()) } else { None };
+    let id =
+        if headers.has_name_as_long_as(b"traceparent") { rules::trace_id(headers.lines()) } else { None };
     id.map_or(Value::MISSING, Value::new).until_next_use()
 }
 
