@@ -2,7 +2,9 @@
 # make nginx-module   the native module, in target/nginx, for Debian's nginx or the tree in NGINX_SOURCE
 # make demo     a gateway on loopback, its request IDs and its log; `make run` keeps it up
 # make check    the quick tests, in under a minute
-# make test     every test; `make lint` every linter; `make bench` the table in docs/performance.md
+# make test     every test but those of the test-* targets below
+# make lint     every linter
+# make bench    the tables in docs/performance.md
 # make test-openresty   the specs, on the OpenResty in OPENRESTY_PREFIX or on PATH
 # make test-apisix, make test-kong   the plugins, on an installed gateway: see docs/gateways.md
 # make soak     RUNS fault runs of each scenario, for DURATION seconds from SEED, at RATE IDs a second in all
