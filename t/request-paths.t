@@ -6,9 +6,7 @@ __DATA__
 
 === TEST 1: a proxied request has one ID, though the upstream echoes it
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 204 client=ID upstream=ID made decoded
 204 client=ID upstream=ID made decoded
@@ -20,9 +18,7 @@ trace.get("/", "X-Request-Id: forged\r\n")
 location /first { proxy_pass http://app; proxy_intercept_errors on; error_page 500 = /second; }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first?status=500")
-trace.get("/first?status=500", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first?status=500"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -34,9 +30,7 @@ trace.get("/first?status=500", "X-Request-Id: forged\r\n")
 location / { proxy_pass http://app; proxy_intercept_errors on; error_page 500 = @second; }
 location @second { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/?status=500")
-trace.get("/?status=500", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/?status=500"
 --- response_body
 500 client=ID upstream=ID,ID made decoded
 500 client=ID upstream=ID,ID made decoded
@@ -51,9 +45,7 @@ location /first {
 }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first")
-trace.get("/first", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -67,9 +59,7 @@ location /first {
 }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first")
-trace.get("/first", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -81,9 +71,7 @@ trace.get("/first", "X-Request-Id: forged\r\n")
 location /first { rewrite ^ /second last; }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first")
-trace.get("/first", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first"
 --- response_body
 204 client=ID upstream=ID made decoded
 204 client=ID upstream=ID made decoded
@@ -101,9 +89,7 @@ location /inner {
 }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/outer")
-trace.get("/outer", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/outer"
 --- response_body
 200 client=ID upstream=ID,ID,ID made decoded
 200 client=ID upstream=ID,ID,ID made decoded
@@ -118,9 +104,7 @@ location /first {
 }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first")
-trace.get("/first", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -147,9 +131,7 @@ trace.get("/first", "X-Request-Id: forged\r\n", 2)
 location /first { auth_request /auth; proxy_pass http://app; }
 location / { proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/first")
-trace.get("/first", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/first"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -162,9 +144,7 @@ trace.get("/first", "X-Request-Id: forged\r\n")
 location /auth { content_by_lua_block { require("trace").note(require("snowflake.request").id()) } }
 location / { auth_request /auth; proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 204 client=ID upstream=ID,ID made decoded
 204 client=ID upstream=ID,ID made decoded
@@ -175,9 +155,7 @@ trace.get("/", "X-Request-Id: forged\r\n")
 --- gateway
 location / { return 302 /elsewhere; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 302 client=ID upstream=- made decoded
 302 client=ID upstream=- made decoded
@@ -188,9 +166,7 @@ trace.get("/", "X-Request-Id: forged\r\n")
 --- gateway
 return 410;
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 410 client=ID upstream=- made decoded
 410 client=ID upstream=- made decoded
@@ -201,9 +177,7 @@ trace.get("/", "X-Request-Id: forged\r\n")
 --- gateway
 location / { deny all; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 403 client=ID upstream=- made decoded
 403 client=ID upstream=- made decoded
@@ -216,9 +190,7 @@ access forbidden by rule
 --- gateway
 location / { auth_basic staff; auth_basic_user_file /dev/null; proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 401 client=ID upstream=- made decoded
 401 client=ID upstream=- made decoded
@@ -231,9 +203,7 @@ limit_req_zone $server_port zone=slow:1m rate=1r/m;
 --- gateway
 location / { limit_req zone=slow; proxy_pass http://app; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 204 client=ID upstream=ID made decoded
 503 client=ID upstream=- made decoded
@@ -281,9 +251,7 @@ require("trace").get "no-slash"
 --- gateway
 location / { proxy_pass http://127.0.0.1:$TEST_NGINX_STREAM_PORT; }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 502 client=ID upstream=- made decoded
 502 client=ID upstream=- made decoded
@@ -318,9 +286,7 @@ location / {
     body_filter_by_lua_block { require("trace").note(require("snowflake.request").id()) }
 }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 200 client=ID upstream=ID,ID,ID,ID,ID,ID made decoded
 200 client=ID upstream=ID,ID,ID,ID,ID,ID made decoded
@@ -362,9 +328,7 @@ location / {
     proxy_pass http://app;
 }
 --- lua
-local trace = require "trace"
-trace.get("/")
-trace.get("/", "X-Request-Id: forged\r\n")
+require("trace").get_plain_and_forged "/"
 --- response_body
 403 client=ID upstream=- made decoded
 403 client=ID upstream=- made decoded

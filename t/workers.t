@@ -9,10 +9,6 @@ add_block_preprocessor(sub {
             local snowflake = require "snowflake"
             ngx.print(ngx.worker.id(), " has node ", (select(2, snowflake.parse(snowflake.next_id()))))
         } }
-        location = /issue {
-            lua_http10_buffering off;
-            content_by_lua_block { require("issuers").serve() }
-        }
         END
 });
 

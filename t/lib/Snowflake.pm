@@ -60,7 +60,14 @@ add_block_preprocessor(sub {
         END
     $block->set_value(http_config => $http . ($block->http_config // ''));
 
-    my $config = ($block->config // '') . qq{location = /spec/pid { return 200 "\$pid\\n"; }\n};
+    # The helpers in spec.lua and issuers.lua ask for these.
+    my $config = ($block->config // '') . <<~'END';
+        location = /spec/pid { return 200 "$pid\n"; }
+        location = /issue {
+            lua_http10_buffering off;
+            content_by_lua_block { require("issuers").serve() }
+        }
+        END
     $config .= "location = /t { content_by_lua_block {\n" . $block->lua . "\n} }\n" if defined $block->lua;
     $block->set_value(config => $config);
 

@@ -1,4 +1,4 @@
--- Keeps several workers issuing at once, and compares what they issue. A spec serves `issuers.serve`.
+-- Keeps several workers issuing at once, and compares what they issue.
 local spec = require "spec"
 
 local issuers = {}

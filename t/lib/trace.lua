@@ -84,4 +84,10 @@ function trace.get(path, headers, visits)
     ngx.say(differ and table.concat(results, "\n") or first)
 end
 
+-- Requests `path` without an ID, and then with one that the client has made up. Prints a line for each.
+function trace.get_plain_and_forged(path)
+    trace.get(path)
+    trace.get(path, "X-Request-Id: forged\r\n")
+end
+
 return trace

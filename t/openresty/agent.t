@@ -30,12 +30,6 @@ add_block_preprocessor(sub {
             require("agent").start()
         }
         END
-    $block->set_value(config => <<~'END');
-        location = /issue {
-            lua_http10_buffering off;
-            content_by_lua_block { require("issuers").serve() }
-        }
-        END
     $block->set_value(lua => <<~'END');
         local agent, issuers, snowflake = require "agent", require "issuers", require "snowflake"
         require("spec").wait_for("a machine ID", function()

@@ -22,12 +22,6 @@ add_block_preprocessor(sub {
             }
         }
         END
-    $block->set_value(config => ($block->config // '') . <<~'END');
-        location = /issue {
-            lua_http10_buffering off;
-            content_by_lua_block { require("issuers").serve() }
-        }
-        END
 });
 
 run_tests();
