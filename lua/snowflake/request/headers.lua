@@ -1,5 +1,5 @@
 -- A request's headers: what they say about its ID, and putting the ID into them. The rules are in
--- src/request.rs; this file hands it the headers as ngx_lua has them.
+-- src/request/; this file hands it the headers as ngx_lua has them.
 
 local ffi = require "ffi"
 local C = require("snowflake.ffi").C

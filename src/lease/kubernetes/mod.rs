@@ -22,7 +22,7 @@ use ureq::http::Method;
 use super::record::{Block, Record};
 use super::store::{Reading, Scope, Store, Stored, Traits};
 use crate::error::{Result, ensure, error};
-use crate::id::Layout;
+use crate::id::{Layout, Space};
 use api::{Answer, Api};
 pub use config::Config;
 
@@ -73,7 +73,7 @@ impl<'a> Kubernetes<'a> {
     /// Not connected yet.
     pub fn new(config: &'a Config, pool: &str, layout: Option<Layout>) -> Self {
         let space = |layout: Layout| {
-            let (Layout { epoch, tick_ms, sequence_bits, .. }, node_bits) = (layout, layout.node_bits());
+            let Space { epoch, tick_ms, node_bits, sequence_bits } = Space::of(&layout);
             format!("epoch={epoch},tick_ms={tick_ms},node_bits={node_bits},sequence_bits={sequence_bits}")
         };
         Self {
