@@ -276,6 +276,21 @@ fn a_hand_set_host_is_not_barred_by_what_it_released_with_its_clock_ahead() {
 }
 
 #[test]
+fn one_clock_that_is_behind_does_not_make_a_released_id_look_taken_to_a_hand_set_host() {
+    for (host_offset, store_offset) in [(-HOUR, 0), (0, -HOUR)] {
+        let mut pool = Pool::new(DURABLE);
+        let (before, used) = (pool.holder("before", ONLY_5), pool.time + 10);
+        pool.release(&before, used);
+        pool.time += 60_000;
+
+        let mut host = pool.hand_set("by hand", 5, 0);
+        (host.offset, pool.offset) = (host_offset, store_offset);
+        let (_, after, _) = pool.obtain(&mut host);
+        assert_eq!(after, used);
+    }
+}
+
+#[test]
 fn a_hand_set_id_goes_before_a_claim_but_not_before_a_lease() {
     let mut pool = Pool::new(FORGETFUL);
     let (_holder, mut claimant) = (pool.holder("holder", (6, 6)), pool.host("claimant", ONLY_5));

@@ -141,7 +141,10 @@ impl View<'_> {
 
     fn is_held_by_another(&self, record: &Record) -> bool {
         if record.token.is_none() {
-            let is_ahead = record.ends > self.early().saturating_add(HANDOVER_MS);
+            // A hand-set host has no other ID to choose, so one clock that is behind must not turn it away. Its
+            // floor keeps it above the released term either way.
+            let now = if self.caller.by_hand { self.clock.max(self.reading.clock) } else { self.early() };
+            let is_ahead = record.ends > now.saturating_add(HANDOVER_MS);
             return is_ahead && !self.is_issuing() && !self.is_own_by_hand(record);
         }
         if self.caller.holds(record) || self.is_shared(record) {
