@@ -69,20 +69,33 @@ struct Excuse {
 }
 
 #[derive(Default)]
-pub struct Excuses(Vec<Excuse>);
+pub struct Excuses {
+    all: Vec<Excuse>,
+    /// By host, the watches that the store may have refused and not confirmed since.
+    unconfirmed: HashSet<(u16, String)>,
+}
 
 impl Excuses {
     /// Excuses `host` from `began` on, for a cause that ends with the present fault and with `rivals`.
     pub fn open(&mut self, host: &Host, reason: Reason, began: Instant, rivals: &[i32]) {
         let workers = host.workers().into_iter().chain(rivals.iter().copied()).collect();
         let (host, rivals) = (host.nginx.port, rivals.to_vec());
-        self.0.push(Excuse { host, reason, began, rivals, passed: None, recovered: false, workers });
+        self.all.push(Excuse { host, reason, began, rivals, passed: None, recovered: false, workers });
+    }
+
+    /// For a host whose settings have changed. A refused machine ID stays refused until the store confirms it,
+    /// however long the host has had other settings in between.
+    pub fn reopen_for_watch(&mut self, host: &Host, began: Instant) {
+        if host.settings.watch().is_some_and(|watch| self.unconfirmed.contains(&(host.nginx.port, watch))) {
+            self.open(host, Reason::StaleRecord, began, &[]);
+        }
     }
 
     /// Brings the host's open excuses up to date. Call it before and after each fault.
     pub fn observe(&mut self, host: &Host) {
         let (is_ready, workers) = (LazyCell::new(|| host.is_ready()), host.workers());
-        for excuse in self.0.iter_mut().filter(|excuse| excuse.host == host.nginx.port && !excuse.recovered) {
+        for excuse in self.all.iter_mut().filter(|excuse| excuse.host == host.nginx.port && !excuse.recovered)
+        {
             // A stopped worker meets the cause only when it wakes.
             if host.has_stopped_worker || excuse.rivals.iter().any(|&pid| is_alive(pid)) {
                 excuse.passed = None;
@@ -94,6 +107,13 @@ impl Excuses {
             }
             excuse.workers.extend(&workers);
         }
+
+        let (port, Some(watch)) = (host.nginx.port, host.settings.watch()) else { return };
+        if self.all.iter().any(|it| it.host == port && it.reason == Reason::StaleRecord && !it.recovered) {
+            self.unconfirmed.insert((port, watch));
+        } else {
+            self.unconfirmed.remove(&(port, watch));
+        }
     }
 
     /// Works out what each worker was excused for, and when. `answers` are in the order in which they ended.
@@ -103,7 +123,7 @@ impl Excuses {
             whole_answers.entry((answer.worker, answer.issuer)).or_default().push(answer);
         }
         let mut allowances = HashMap::<_, Vec<_>>::new();
-        for excuse in &self.0 {
+        for excuse in &self.all {
             for (worker, issuer) in
                 excuse.workers.iter().flat_map(|&pid| [(pid, Issuer::Lua), (pid, Issuer::Module)])
             {

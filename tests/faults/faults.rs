@@ -213,6 +213,7 @@ impl Run {
         } else if matches!(setting, Setting::Identity | Setting::Pool | Setting::Split) {
             self.excuse_lease(draw.host, began);
         }
+        self.excuses.reopen_for_watch(&self.hosts[draw.host], began);
         if matches!(setting, Setting::Workers | Setting::MachineId | Setting::Split | Setting::Identity) {
             self.excuse_recent_mark(draw.host, began);
         }

@@ -203,6 +203,13 @@ impl Settings {
         }
     }
 
+    /// What the host asks the store to watch, and from which state file. None unless it is watched.
+    pub fn watch(&self) -> Option<String> {
+        let Self { user, runtime_dir, pool, .. } = self;
+        let watch = format!("{user} {runtime_dir} {pool:?} {} {}", self.layout(), self.hand_set_node());
+        (self.identity == Identity::Watched).then_some(watch)
+    }
+
     fn store_option(&self, store: &dyn Store) -> String {
         let pool = format!("{:?}", self.pool).to_lowercase();
         let (name, host, ttl_ms) = (self.name, self.host, store.ttls_ms()[self.ttl]);
