@@ -253,20 +253,34 @@ impl Run {
     }
 
     /// Keeps the sum of the steps back within `max_rollback_ms`. Beside leases the clock's bounds do that.
-    fn make_room_for_a_step_back(&mut self, host: usize) {
+    fn make_room_for_a_step_back(&mut self, index: usize) {
+        let host = &mut self.hosts[index];
         if !self.scenario.leases() {
-            self.hosts[host].catch_up(2000);
+            host.catch_up(2000);
+        }
+        // Nor may a step reach IDs that the host has forgotten.
+        if let Some(forgot_at_ms) = host.forgot_at_ms {
+            let lacking_ms = forgot_at_ms + 4000 - host.clock_ms();
+            self.step_clock(index, lacking_ms.max(0));
         }
     }
 
     /// With no mark, nothing carries a lead over the clock to a state file that starts afresh.
     fn catch_up_if_unmarked(&mut self, host: usize) {
-        if self.hosts[host].settings.state_dir.is_none() {
-            self.hosts[host].catch_up(0);
+        let host = &mut self.hosts[host];
+        if host.settings.state_dir.is_none() {
+            host.catch_up(0);
+            host.forgot_at_ms = Some(host.clock_ms());
         }
     }
 
     fn step_far_back(&mut self, draw: Draw) {
+        // A node whose IDs were forgotten can notice the step only once it has made a new one.
+        let host = &mut self.hosts[draw.host];
+        if host.forgot_at_ms.is_some() {
+            host.await_old_workers();
+            host.nginx.with_each_worker(|| host.nginx.await_id());
+        }
         self.excuse(draw.host, Reason::ClockFarBehind, Instant::now());
         let nginx = &mut self.hosts[draw.host].nginx;
         let offset_ms = nginx.offset_ms;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGCONT, SIGKILL, SIGSTOP};
 
 use crate::rig::nginx::Nginx;
-use crate::rig::{signal, wait_until};
+use crate::rig::{now_ms, signal, wait_until};
 use crate::settings::{Identity, Settings};
 use crate::store::Store;
 
@@ -16,6 +16,8 @@ pub struct Host {
     pub has_stopped_worker: bool,
     /// When another state file than the present one last served the host.
     pub state_changed: Option<Instant>,
+    /// When, by its own clock, the host last lost or left a state file that no mark covered.
+    pub forgot_at_ms: Option<i64>,
 }
 
 impl Host {
@@ -26,11 +28,16 @@ impl Host {
             nginx = nginx.with_module();
         }
         settings.configure(&mut nginx, store);
-        Self { nginx, settings, has_stopped_worker: false, state_changed: None }
+        Self { nginx, settings, has_stopped_worker: false, state_changed: None, forgot_at_ms: None }
     }
 
     pub fn is_leased(&self) -> bool {
         self.settings.identity == Identity::Leased
+    }
+
+    /// The host's clock, in Unix milliseconds.
+    pub fn clock_ms(&self) -> i64 {
+        now_ms() as i64 + self.nginx.offset_ms
     }
 
     pub fn is_ready(&self) -> bool {

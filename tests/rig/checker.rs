@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::ids::{Line, Space, ids};
 use super::nginx::Nginx;
-use super::{freeze, now_ms, signal, wait_for, wait_until};
+use super::{now_ms, wait_for, wait_until};
 
 /// The default one is for the layouts `default` and `fleet`.
 #[derive(Default)]
@@ -153,15 +153,7 @@ impl Follower {
 
     /// One for each worker that accepts connections.
     pub fn each_worker(checker: &Arc<Checker>, nginx: &Nginx) -> Vec<Self> {
-        let (mut followers, pids) = (Vec::new(), nginx.worker_pids());
-        // The kernel prefers one worker, so each is left to accept alone in turn.
-        for &pid in &pids {
-            let others = || pids.iter().copied().filter(|&other| other != pid);
-            others().for_each(freeze);
-            followers.push(Self::new(checker, nginx));
-            others().for_each(|other| signal(other, libc::SIGCONT));
-        }
-        followers
+        nginx.with_each_worker(|| Self::new(checker, nginx))
     }
 
     /// Waits until the answer has an ID from `ms` from now or later, and returns it.

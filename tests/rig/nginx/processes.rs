@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use super::Nginx;
-use crate::rig::{conf, signal, wait_for, wait_until, write};
+use crate::rig::{conf, freeze, signal, wait_for, wait_until, write};
 
 #[derive(Debug)]
 pub struct Process {
@@ -105,6 +105,19 @@ impl Nginx {
         if let Some(group) = self.group {
             signal(-group, number);
         }
+    }
+
+    /// Does `ask` once for each worker. The kernel prefers one worker, so each is left to accept alone in turn.
+    pub fn with_each_worker<T>(&self, mut ask: impl FnMut() -> T) -> Vec<T> {
+        let pids = self.worker_pids();
+        let alone = |&pid: &i32| {
+            let others = || pids.iter().copied().filter(|&other| other != pid);
+            others().for_each(freeze);
+            let answer = ask();
+            others().for_each(|other| signal(other, libc::SIGCONT));
+            answer
+        };
+        pids.iter().map(alone).collect()
     }
 
     pub fn master(&self) -> i32 {
