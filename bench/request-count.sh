@@ -38,6 +38,7 @@ instructions() (
         done
     }
     # has_written PART. nginx misses a signal that comes just before it sleeps, so a connection wakes it.
+    # shellcheck disable=SC2317 # while_alive calls it
     has_written() {
         grep -q '^totals:' "$counts/part.$1-01" && return
         true <> "/dev/tcp/127.0.0.1/$port"
