@@ -172,18 +172,11 @@ impl<'r> Record<'r> {
         // SAFETY: no caller keeps the reference, and each call writes the same bytes.
         let fields = unsafe { &mut *self.fields.get() };
         match self.source {
-            Source::Made(id) => worker::decode(id, fields),
-            Source::Inherited => decode_text(self.id, fields),
+            Source::Made(id) => worker::with_decoder(|decoder| decoder.decode(id, fields)),
+            Source::Inherited => worker::with_decoder(|decoder| decoder.decode_text(self.id, fields)),
             Source::Fallback => {}
         }
         fields
-    }
-}
-
-#[inline(never)]
-fn decode_text(id: &[u8], fields: &mut LogFields) {
-    if let Some(id) = worker::generator().ok().and_then(|generator| generator.codec().read(id)) {
-        worker::decode(id, fields);
     }
 }
 

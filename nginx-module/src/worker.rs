@@ -12,7 +12,7 @@ use ngx::http::HttpModuleMainConf;
 use ngx::log::ngx_cycle_log;
 use ngx::ngx_log_error;
 use snowflake::id::text::Text;
-use snowflake::request::{LogDecoder, LogFields};
+use snowflake::request::LogDecoder;
 use snowflake::{Generator, Start, log};
 
 use crate::options::Options;
@@ -59,13 +59,13 @@ pub fn write_id(generator: &Generator, id: u64, out: &mut [u8; 20]) -> usize {
     length
 }
 
-/// Puts the parts of `id` into `fields`, by the generator's layout.
+/// Gives `work` the decoder of the generator's IDs, if there is a generator.
 #[inline(always)]
-pub fn decode(id: u64, fields: &mut LogFields) {
+pub fn with_decoder(work: impl FnOnce(&mut LogDecoder)) {
     let decoder = &raw mut DECODER;
-    // SAFETY: only nginx's thread comes here.
+    // SAFETY: only nginx's thread comes here, and no `work` comes here again.
     if let Some(decoder) = unsafe { &mut *decoder } {
-        decoder.decode(id, fields);
+        work(decoder);
     }
 }
 
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn start(cycle: *mut ngx_cycle_t) -> ngx_int_t {
         match made {
             Ok(generator) => {
                 // SAFETY: only nginx's thread uses it.
-                unsafe { DECODER = Some(LogDecoder::new(generator.codec().layout)) };
+                unsafe { DECODER = Some(LogDecoder::new(*generator.codec())) };
                 // After a failure it logs the cause itself, and keeps trying.
                 drop(generator.start(kind_of_start(worker_id)));
             }

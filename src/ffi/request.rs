@@ -184,22 +184,20 @@ pub unsafe extern "C" fn sf_log_fields(
     guard(|| {
         let (codec, fields) = (required("codec", codec)?, required("fields", fields)?);
         // SAFETY: the caller's promise.
-        match codec.read(unsafe { items(id.cast(), length) }) {
-            Some(id) => decode(codec, id, fields),
-            None => *fields = LogFields::default(),
-        }
+        let id = unsafe { items(id.cast(), length) };
+        with_decoder(codec, |decoder| decoder.decode_text(id, fields));
         Ok(())
     })
 }
 
-/// Decodes with this thread's decoder, which is made anew if Lua has changed its generator's layout.
-fn decode(codec: &Codec, id: u64, fields: &mut LogFields) {
+/// Gives `work` this thread's decoder, which is made anew if Lua has changed its generator's layout or format.
+fn with_decoder(codec: &Codec, work: impl FnOnce(&mut LogDecoder)) {
     thread_local! {
         static DECODER: RefCell<Option<LogDecoder>> = const { RefCell::new(None) };
     }
     DECODER.with_borrow_mut(|decoder| {
-        decoder.take_if(|decoder| *decoder.layout() != codec.layout);
-        decoder.get_or_insert_with(|| LogDecoder::new(codec.layout)).decode(id, fields);
+        decoder.take_if(|decoder| decoder.codec() != codec);
+        work(decoder.get_or_insert_with(|| LogDecoder::new(*codec)));
     });
 }
 
@@ -267,7 +265,7 @@ pub extern "C" fn sf_try_record_id(
     let Ok(id) = u64::try_from(sf_try_next(Some(generator), cached)) else { return false };
     let status = guard(|| {
         let codec = generator.codec();
-        decode(codec, id, &mut record.fields);
+        with_decoder(codec, |decoder| decoder.decode(id, &mut record.fields));
         let length = codec.format.write(id, &mut record.made);
         record.id = record.made[..length].into();
         record.source = "made".as_bytes().into();

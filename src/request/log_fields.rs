@@ -2,9 +2,9 @@
 
 use lexical_write_integer::ToLexical;
 
-use crate::id::{Layout, time};
+use crate::id::{Codec, time};
 
-/// An ID's parts as text without a final NUL. By default all are empty, as they are for a peer's UUID.
+/// An ID's parts as text without a final NUL. By default all are empty.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct LogFields {
@@ -38,9 +38,9 @@ impl LogFields {
     }
 }
 
-/// Decodes the IDs of one layout. It keeps the last time and node, as on a busy server most requests share both.
+/// Decodes the IDs of one generator. It keeps the last time and node, as on a busy server most requests share both.
 pub struct LogDecoder {
-    layout: Layout,
+    codec: Codec,
     max_sequence: u64,
     /// The first ID of the tick and the node that `tick_fields` is for.
     tick_start: u64,
@@ -49,17 +49,17 @@ pub struct LogDecoder {
 }
 
 impl LogDecoder {
-    /// `layout` is a generator's, so the sequence is its lowest field.
-    pub fn new(layout: Layout) -> Self {
-        let max_sequence = layout.max_sequence();
-        let mut decoder = Self { layout, max_sequence, tick_start: 0, tick_fields: LogFields::default() };
+    /// `codec` is a generator's, so the sequence is the lowest field of its layout.
+    pub fn new(codec: Codec) -> Self {
+        let max_sequence = codec.layout.max_sequence();
+        let mut decoder = Self { codec, max_sequence, tick_start: 0, tick_fields: LogFields::default() };
         decoder.move_to(0);
         decoder
     }
 
-    /// The layout that it decodes.
-    pub fn layout(&self) -> &Layout {
-        &self.layout
+    /// The layout and format that it decodes.
+    pub fn codec(&self) -> &Codec {
+        &self.codec
     }
 
     /// Puts the parts of `id` into `fields`.
@@ -73,10 +73,19 @@ impl LogDecoder {
         fields.sequence_length = (sequence as u32).to_lexical(&mut fields.sequence).len() as u8;
     }
 
+    /// The same for an ID in text. All are empty if it is not one of the generator's kind, as a peer's UUID is not.
+    pub fn decode_text(&mut self, text: &[u8], fields: &mut LogFields) {
+        match self.codec.read(text) {
+            Some(id) => self.decode(id, fields),
+            None => *fields = LogFields::default(),
+        }
+    }
+
     #[cold]
     fn move_to(&mut self, tick_start: u64) {
-        let (fields, node) = (&mut self.tick_fields, self.layout.node_of(tick_start) as u32);
-        fields.time.copy_from_slice(time::format(self.layout.time_of(tick_start)).as_bytes());
+        let (layout, fields) = (&self.codec.layout, &mut self.tick_fields);
+        let node = layout.node_of(tick_start) as u32;
+        fields.time.copy_from_slice(time::format(layout.time_of(tick_start)).as_bytes());
         fields.time_length = fields.time.len() as u8;
         fields.node_length = node.to_lexical(&mut fields.node).len() as u8;
         self.tick_start = tick_start;
@@ -89,15 +98,19 @@ mod tests {
 
     #[test]
     fn each_id_shows_its_own_parts_whatever_came_before_it() {
-        let (mut decoder, mut fields) = (LogDecoder::new(Layout::DEFAULT), LogFields::default());
-        let mut shown = |ms: u64, node: u64, sequence: u64| {
-            decoder.decode(ms << 22 | node << 12 | sequence, &mut fields);
+        let (mut decoder, mut fields) = (LogDecoder::new(Codec::DEFAULT), LogFields::default());
+        let mut shown = |id: &str| {
+            decoder.decode_text(id.as_bytes(), &mut fields);
             String::from_utf8([fields.time(), fields.node(), fields.sequence()].join(&b' ')).unwrap()
         };
-        assert_eq!(shown(0, 0, 5), "2020-01-01T00:00:00.000Z 0 5");
-        assert_eq!(shown(1, 1023, 4095), "2020-01-01T00:00:00.001Z 1023 4095");
-        assert_eq!(shown(1, 1023, 7), "2020-01-01T00:00:00.001Z 1023 7");
-        assert_eq!(shown(1, 0, 0), "2020-01-01T00:00:00.001Z 0 0");
-        assert_eq!(shown(2, 0, 10), "2020-01-01T00:00:00.002Z 0 10");
+        let id = |ms: u64, node: u64, sequence: u64| (ms << 22 | node << 12 | sequence).to_string();
+        assert_eq!(shown(&id(0, 0, 5)), "2020-01-01T00:00:00.000Z 0 5");
+        assert_eq!(shown(&id(1, 1023, 4095)), "2020-01-01T00:00:00.001Z 1023 4095");
+        assert_eq!(shown(&id(1, 1023, 7)), "2020-01-01T00:00:00.001Z 1023 7");
+        assert_eq!(shown(&id(1, 0, 0)), "2020-01-01T00:00:00.001Z 0 0");
+        assert_eq!(shown(&id(2, 0, 10)), "2020-01-01T00:00:00.002Z 0 10");
+        assert_eq!(shown(&id(2, 7, 10)), "2020-01-01T00:00:00.002Z 7 10");
+        assert_eq!(shown("0b9e2c4e-5f6a-4c1d-9a77-3e1f0c2d4b5a"), "  ");
+        assert_eq!(shown(""), "  ");
     }
 }
