@@ -9,34 +9,23 @@ use crate::rig::redis::Redis;
 use crate::rig::{assert_has, read, signal, wait_for, wait_until};
 use crate::{gateway, metric, started_gateway, with_one_worker};
 
+/// Does `ask` once for each of a gateway's two workers.
+fn with_both_workers<T>(nginx: &Nginx, ask: impl FnMut() -> T) -> Vec<T> {
+    wait_until("two workers", || nginx.worker_pids().len() == 2);
+    nginx.with_each_worker(ask)
+}
+
 /// Gives the checker some IDs of every worker.
 fn read_each_worker(checker: &Checker, nginx: &Nginx) {
-    let mut heard = Vec::new();
-    wait_until("IDs from each worker", || {
-        // A worker that is stopped leaves the connections to the other.
-        let workers = nginx.worker_pids();
-        let Some(&next) = workers.iter().find(|pid| !heard.contains(*pid)) else { return heard.len() >= 2 };
-        let others = || workers.iter().copied().filter(|&pid| pid != next);
-        others().for_each(crate::rig::freeze);
-        checker.read(nginx.port, || {
-            let (pid, lines) = request_ids(nginx.port, 200).expect("an answer");
-            heard.push(pid);
-            lines
-        });
-        others().for_each(|pid| signal(pid, libc::SIGCONT));
-        false
+    with_both_workers(nginx, || {
+        checker.read(nginx.port, || request_ids(nginx.port, 200).expect("an answer").1)
     });
 }
 
 #[test]
 fn only_workers_have_a_generator_and_each_has_its_own_node() {
     let nginx = started_gateway("proxy_cache_path cache keys_zone=pages:1m;", "");
-    let mut nodes = Vec::new();
-    for worker in wait_for("two workers", || Some(nginx.worker_pids()).filter(|pids| pids.len() == 2)) {
-        crate::rig::freeze(worker);
-        nodes.push(node(nginx.get("/", &[]).body.parse().unwrap()));
-        signal(worker, libc::SIGCONT);
-    }
+    let mut nodes = with_both_workers(&nginx, || node(nginx.get("/", &[]).body.parse().unwrap()));
     nodes.sort();
     assert_eq!(nodes, [96, 97]);
 
